@@ -38,10 +38,13 @@ class FakeGrbl:
                 reply += self._obey(line)
             else:
                 self._line += byte
-        if not self.moving and self.position != self._target:
+        # The clock is read once, or a dwell could be answered just before the arrival.
+        if self.moving:
+            return reply
+        if self.position != self._target:
             self.position = self._target
             self._arrive(self.position)
-        if self._dwelling and not self.moving and not self.deaf:
+        if self._dwelling and not self.deaf:
             self._dwelling, reply = False, reply + b"ok\r\n"
         return reply
 
