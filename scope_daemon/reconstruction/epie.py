@@ -1,8 +1,10 @@
 """ePIE on a batch of tiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import product
 
+import cv2
 import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
@@ -17,6 +19,11 @@ from scope_daemon.rig import Optics
 
 LAST_RATE = 0.6
 """The last pass takes shorter steps, so that it averages the frames' noise."""
+PLAIN_PASSES = 2
+"""An object that needs more than this is solved with momentum and a smooth modulus."""
+BOOSTED_PASSES = 3
+"""Doubled steps find a weak object at once, but diverge if they go on."""
+MOMENTUM = np.float32(0.6)
 
 
 @lru_cache(maxsize=32)
@@ -28,8 +35,21 @@ def _mode(name: str, na: float, wavelength_um: float, step: float, side: int) ->
     return np.broadcast_to(zernike(optics, name, x, x[:, None]), (side, side))
 
 
+def _quarters(side: int, middle: int) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
+    """Matching parts of spectra whose zero frequency is at the origin, and at `middle`."""
+    reach = min(middle, side // 2)
+    halves = [
+        (slice(0, reach), slice(middle, middle + reach)),
+        (slice(side - reach, side), slice(middle - reach, middle)),
+    ]
+    for (rows, centred_rows), (columns, centred_columns) in product(halves, repeat=2):
+        yield np.s_[:, rows, columns], np.s_[:, centred_rows, centred_columns]
+
+
 class Batch:
     """T tiles of N x N camera pixels, and the estimate of each one's spectrum."""
+
+    _previous: Complexes | None
 
     def __init__(self, frames: Frames, calibration: Calibration, corners: Array, size: int) -> None:
         self.rig, self.size = calibration.rig, size
@@ -79,7 +99,7 @@ class Batch:
         self.gains = self.nominal_gains.copy()
         self.misfit = np.zeros_like(self.gains)
         """(T, L): each frame's mean squared error of amplitude in the latest pass."""
-        self._passes = 0
+        self._passes, self._previous = 0, None
 
     def mode(self, name: str) -> Floats:
         """(K, K): the pupil's phase for 1 um of "defocus", or 1 rad of an aberration."""
@@ -128,14 +148,35 @@ class Batch:
         to_spectrum(waves[..., : self.size])
         if watch:
             watch(step, waves)
-        kernels.update(waves, self.pupils, views, step, rates, spectra)
+        boost = np.float32(1 if self._passes < BOOSTED_PASSES else 0.2)
+        kernels.update(waves, self.pupils, views, step, rates, boost, spectra)
+
+    def leap(self) -> None:
+        """A pass for a thick object, with momentum, after which the modulus is made smooth.
+
+        From a flat start, steep phase turns into dark vortices that ePIE cannot leave. Stain has
+        none, and the phase that is kept carries the spectrum past what the frames hold.
+        """
+        self.sweep(1)
+        previous, self._previous = self._previous, self.spectra.copy()
+        if previous is not None:
+            self.spectra += MOMENTUM * (self.spectra - previous)
+        side = 2 * cv2.getOptimalDFTSize(round(1.2 * self._half))
+        images = self.image(side)[..., :side]
+        for image in images:
+            modulus = np.abs(image) + kernels.TINY
+            image *= cv2.GaussianBlur(np.minimum(modulus, kernels.ONE), (0, 0), 1.6) / modulus
+        to_spectrum(images)
+        for outer, inner in _quarters(side, self._half):
+            self.spectra[inner] = images[outer]
 
     def solve(self, passes: int) -> None:
+        thick = passes > PLAIN_PASSES
         for _ in range(passes - 1):
-            self.sweep(1)
-        self.sweep(LAST_RATE if passes > 1 else 1)
+            self.leap() if thick else self.sweep(1)
+        self.sweep(0.4 if thick else LAST_RATE if passes > 1 else 1)
         # Only the axial frame holds the coarse amplitude, so it has the last word.
-        self._step(0, np.full_like(self.gains, LAST_RATE))
+        self._step(0, np.full_like(self.gains, 1 if thick else LAST_RATE))
 
     def gains_of_dark_frames(self, count: int) -> Floats:
         """The gains, over nominal, of the first dark frames, as the bright ones predict them."""
@@ -177,16 +218,8 @@ class Batch:
 
     def image(self, side: int) -> Complexes:
         """(T, side, side + PAD): the estimates, with pixel 0 on the camera's pixel 0."""
-        middle = self._half
-        reach = min(middle, side // 2)
         padded = np.zeros((len(self.spectra), side, side + PAD), np.complex64)
-        spectra = padded[..., :side]
-        halves = [
-            (slice(0, reach), slice(middle, middle + reach)),
-            (slice(side - reach, side), slice(middle - reach, middle)),
-        ]
-        for rows, from_rows in halves:
-            for columns, from_columns in halves:
-                spectra[:, rows, columns] = self.spectra[:, from_rows, from_columns]
-        to_image(spectra)
+        for outer, inner in _quarters(side, self._half):
+            padded[outer] = self.spectra[inner]
+        to_image(padded[..., :side])
         return padded

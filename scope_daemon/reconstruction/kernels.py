@@ -152,13 +152,14 @@ def update(
     views: Views,
     step: int,
     rates: Floats,
+    boosted: np.float32,
     spectra: Complexes,
 ) -> None:
     """Add each change, back through the pupil, to the tile's spectrum at `rates` (T, L).
 
     A bright frame mixes frequencies f and -f. Where only one of them passes the pupil, half of the
-    change falls outside it, so the step is doubled. Bins near either edge are left to other LEDs,
-    because a tile is too small to tell on which side they lie.
+    change falls outside it, so a fully `boosted` step is doubled. Bins near either edge are left to
+    other LEDs, because a tile is too small to tell on which side they lie.
     """
     block, middle = pupils.shape[1], spectra.shape[1] // 2
     square, per_bin = views.radius * views.radius, HALF / views.radius
@@ -167,7 +168,7 @@ def update(
         top, left = views.corner[tile, led]
         centre_y, centre_x = views.centre[tile, led]
         mirror_y, mirror_x = np.float32(-2 * top) - centre_y, np.float32(-2 * left) - centre_x
-        rate, bright = rates[tile, led], views.bright[tile, led]
+        rate, bright = rates[tile, led], boosted * views.bright[tile, led]
         mean = spectra[tile, middle, middle]
         for y in range(block):
             target = spectra[tile, middle + top + y, middle + left :]

@@ -93,11 +93,11 @@ def fit_to_misfit(rig: Rig, misfit: Callable[[Rig], float]) -> Rig:
     A thick object scatters so much that its spectra show no edges, and the solver must judge.
     """
     best = misfit(rig)
-    for stride in np.diag([2.5, 0.7, 0.7, 0.7])[[0, 3, 1, 2]]:
+    for stride in np.diag([2.5, 0.45, 0.45, 0.35])[[3, 0, 1, 2, 3]]:
         for direction in (stride, -stride):
             start = rig
             for _ in range(4):
-                if (tried := misfit(further := moved(rig, direction))) > 0.99 * best:
+                if (tried := misfit(further := moved(rig, direction))) > 0.995 * best:
                     break
                 rig, best = further, tried
             if rig is not start:

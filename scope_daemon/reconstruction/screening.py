@@ -91,7 +91,9 @@ def _misplaced_pages(batch: Batch) -> Array:
     expected = batch.predicted(tile, pages)[inner].reshape(len(pages), -1)
     with np.errstate(invalid="ignore", divide="ignore"):
         likeness = np.corrcoef(seen, expected)[: len(pages), len(pages) :]
-    return np.sort(pages[likeness.max(axis=1) > likeness.diagonal() + 0.04])
+    misplaced = likeness.max(axis=1) > likeness.diagonal() + 0.04
+    # In focus, a thick object's axial frame is so flat that it may look like any other.
+    return np.sort(pages[misplaced & misplaced[1:].any()])
 
 
 def _stain_against_thickness(batch: Batch) -> float:

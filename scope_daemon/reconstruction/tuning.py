@@ -9,7 +9,7 @@ from scope_daemon.findings import Finding
 from scope_daemon.optics.pupil import ZERNIKE
 from scope_daemon.reconstruction import screening
 from scope_daemon.reconstruction.calibration import Calibration
-from scope_daemon.reconstruction.epie import LAST_RATE, Batch
+from scope_daemon.reconstruction.epie import LAST_RATE, PLAIN_PASSES, Batch
 from scope_daemon.reconstruction.epry import newton_step, pupil_equations
 from scope_daemon.reconstruction.focus import depth_of_field_um, measure_tiles
 from scope_daemon.reconstruction.frames import Frames
@@ -19,8 +19,11 @@ from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.reconstruction.views import centres_um
 from scope_daemon.rig import Rig
 
-PASSES_BY_UNSCATTERED_SHARE = ((0.3, 0.5, 0.62, 0.74), (7, 5, 3, 2))
 THICK = 0.62
+"""An object is thick if less than this share of its light goes straight through."""
+THIN = 0.68
+"""Above this share, the plain passes are enough."""
+MAX_PASSES = 20
 MAX_ROUNDS = 7
 NO_FOCUS = Finding(
     code="no_focus",
@@ -44,7 +47,6 @@ def _settle(
     optics = batch.rig.optics
     depth_um = depth_of_field_um(optics)
     aberrations = np.array([optics.aberrations_rad.get(name, 0) for name in ZERNIKE], float)
-    last_um = 0.0
     for _ in range(MAX_ROUNDS):
         defocus_um = focus(batch.points_um)
         batch.set_pupils(defocus_um, dict(zip(ZERNIKE, aberrations.tolist(), strict=True)))
@@ -53,37 +55,44 @@ def _settle(
         steps_um, change = newton_step(*pupil_equations(batch), fit_pupil)
         steps_um = np.clip(steps_um, -depth_um / 2, depth_um / 2) * fit_focus
         step_um = float(np.median(steps_um))
-        # Thick objects let go of a wrong focus slowly: steps that keep their size are too short.
-        haste = 2 if last_um and step_um / last_um > 0.5 else 1
         if fit_focus:
-            focus = Surface.fit(batch.points_um, defocus_um + haste * steps_um, 0.1 * depth_um)
+            focus = Surface.fit(batch.points_um, defocus_um + steps_um, 0.1 * depth_um)
         aberrations += np.clip(change, -0.3, 0.3)
         if abs(step_um) < 0.03 * depth_um and np.linalg.norm(change) < 0.03:
             break
-        last_um = step_um
     return focus, aberrations
 
 
-def _unscattered(batch: Batch) -> float:
+def _is_thick(batch: Batch) -> bool:
     """An estimate that is still far from strong frames says nothing: the object is then thick."""
-    lost = np.median(batch.unexplained) > 0.55 and np.median(batch.variance) > 0.03
-    return 0 if lost else float(np.median(batch.unscattered))
+    lost = np.median(batch.unexplained) > 0.45 and np.median(batch.variance) > 0.015
+    return bool(lost or np.median(batch.unscattered) < THICK)
 
 
-def _passes_needed(batch: Batch) -> int:
-    """The more light an object scatters, the further it is from the flat start."""
-    passes = round(np.interp(_unscattered(batch), *PASSES_BY_UNSCATTERED_SHARE))
-    if passes > 3:
-        passes += round(np.interp(np.median(batch.unexplained), (0.3, 0.5), (0, 8)))
-    # Dark frames hold little light, but need more passes when they are most of the stack.
-    return max(passes, 6) if np.median(batch.views.bright) < 0.1 else passes
+def _passes_to_converge(batch: Batch) -> int:
+    """Until the fit stops improving, and a few more for tiles worse than the sample."""
+    batch.restart()
+    best = np.inf
+    for passes in range(1, MAX_PASSES):
+        batch.leap()
+        if (now := float(np.mean(batch.unexplained))) > 0.985 * best and passes > 3:
+            break
+        best = now
+    batch.sweep(LAST_RATE)
+    return round(1.4 * passes)
 
 
-def _misfit(batch: Batch, focus: Surface, aberrations_rad: dict[str, float], passes: int) -> float:
+def _misfits(
+    batch: Batch, focus: Surface, aberrations_rad: dict[str, float], passes: int
+) -> Floats:
     batch.set_pupils(focus(batch.points_um), aberrations_rad)
     batch.restart()
     batch.solve(passes + 1)
-    return float(np.mean(batch.unexplained))
+    return batch.unexplained
+
+
+def _misfit(batch: Batch, focus: Surface, aberrations_rad: dict[str, float], passes: int) -> float:
+    return float(np.mean(_misfits(batch, focus, aberrations_rad, passes)))
 
 
 def _brightness(batch: Batch, axial: int) -> tuple[float, ...]:
@@ -130,12 +139,34 @@ class _Sample:
         return changed
 
 
-def _better_focus(sample: _Sample, focus: Surface) -> Surface:
-    """Thick cells act as lenses, and can draw the first measurement to their own focus."""
-    rig = sample.batch.rig
-    trial, step_um = sample.trial(rig), depth_of_field_um(rig.optics) / 2
-    others = [focus.raised(step * step_um) for step in range(-4, 5)]
-    return min(others, key=lambda other: _misfit(trial, other, rig.optics.aberrations_rad, 4))
+def _search_focus(batch: Batch, focus: Surface, step: float, reach: int, passes: int) -> Surface:
+    """Thick cells act as lenses, and draw both the frames' shifts and Newton's steps to their own
+    focus. Only the misfit of a whole solution is least at the true one. `step` is in depths of field."""
+    optics = batch.rig.optics
+    depth_um = depth_of_field_um(optics)
+    offsets_um = step * depth_um * np.arange(-reach, reach + 1)
+    misfits = np.array(
+        [_misfits(batch, focus.raised(by), optics.aberrations_rad, passes) for by in offsets_um]
+    )
+    best = misfits.argmin(axis=0).clip(1, 2 * reach - 1)
+    before, least, after = np.take_along_axis(misfits, best + np.arange(-1, 2)[:, None], 0) ** 2
+    between = (before - after) / np.maximum(2 * (before - 2 * least + after), 1e-9)
+    found_um = focus(batch.points_um) + offsets_um[best] + step * depth_um * between.clip(-1, 1)
+    return Surface.fit(batch.points_um, found_um, 0.1 * depth_um)
+
+
+def _tune_thick(
+    sample: _Sample, focus: Surface, fit_focus: bool, fit_pose: bool
+) -> tuple[Surface, int]:
+    if fit_focus:
+        focus = _search_focus(sample.batch, focus, step=0.45, reach=4, passes=3)
+    if fit_pose:
+        rig = fit_to_misfit(sample.batch.rig, lambda rig: _misfit(sample.trial(rig), focus, {}, 4))
+        sample.adopt(rig)
+    if fit_focus:
+        focus = _search_focus(sample.batch, focus, step=0.13, reach=2, passes=8)
+    sample.batch.set_pupils(focus(sample.batch.points_um), sample.batch.rig.optics.aberrations_rad)
+    return focus, _passes_to_converge(sample.batch)
 
 
 def _with_pupil(batch: Batch, focus: Surface, aberrations: Floats, passes: int) -> Rig:
@@ -178,19 +209,16 @@ def tune(
     if fit_brightness:
         sample.batch.set_pupils(focus(sample.batch.points_um), optics.aberrations_rad)
         sample.adopt(_with_dark_exposure(sample.batch))
-    focus, aberrations = _settle(sample.batch, focus, fit_focus, fit_pupil)
+    settled, aberrations = _settle(sample.batch, focus, fit_focus, fit_pupil)
+    if _is_thick(sample.batch):
+        focus, passes = _tune_thick(sample, focus, fit_focus, fit_pose)
+        _, aberrations = _settle(sample.batch, focus, False, fit_pupil)
+    else:
+        focus, passes = settled, PLAIN_PASSES + int(np.median(sample.batch.unscattered) < THIN)
 
-    if _unscattered(sample.batch) < THICK:
-        lost = fit_focus and np.median(sample.batch.unexplained) > 0.5
-        if lost and (better := _better_focus(sample, focus)) != focus:
-            sample.batch.restart()
-            focus, aberrations = _settle(sample.batch, better, fit_focus, fit_pupil)
-        if fit_pose and sample.adopt(
-            fit_to_misfit(sample.batch.rig, lambda rig: _misfit(sample.trial(rig), focus, {}, 3))
-        ):
-            focus, aberrations = _settle(sample.batch, focus, fit_focus, fit_pupil)
-
-    batch, passes = sample.batch, _passes_needed(sample.batch)
+    batch = sample.batch
+    # Dark frames hold little light, but need more passes when they are most of the stack.
+    passes = max(passes, 6) if np.median(batch.views.bright) < 0.1 else passes
     rig = _with_pupil(batch, focus, aberrations, passes)
     if fit_brightness:
         rig = rig.but(leds=rig.leds.but(brightness=_brightness(batch, frames.axial)))
