@@ -2,7 +2,9 @@
 
 import csv
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -28,7 +30,12 @@ class Crop:
     split: str
 
     def sprite(
-        self, rng: Generator, level: float = CELL_DENSITY, contrast: float = 1, scale: float = 1
+        self,
+        rng: Generator,
+        level: float = CELL_DENSITY,
+        contrast: float = 1,
+        scale: float = 1,
+        spur: int = 15,
     ) -> Sprite:
         """The cell, turned at random, with a rim of density `level`.
 
@@ -41,9 +48,8 @@ class Crop:
         mask = (self.green > 0).astype(np.float32)
         darkness = -np.log(np.maximum(self.green, 8).astype(np.float32))
         detail = contrast * (darkness - np.percentile(darkness[mask > 0], 60)) * mask
-        # An opening takes off the spurs that the set's segmentation left, but not marginal
-        # parasites.
-        body = cv2.morphologyEx(mask, cv2.MORPH_OPEN, cv2.getStructuringElement(2, (15, 15)))
+        # The set's segmentation left spurs. An opening takes them off, but not marginal parasites.
+        body = cv2.morphologyEx(mask, cv2.MORPH_OPEN, cv2.getStructuringElement(2, (spur, spur)))
         body = cv2.GaussianBlur(body, (0, 0), rng.uniform(0.8, 2))
         density = np.maximum(level + detail, -0.02) * body + np.maximum(detail - 0.08, 0) * (
             1 - body
@@ -60,15 +66,24 @@ class Crop:
         )
         return Sprite(np.asarray(centred, np.float32), (width * PIXEL_UM, height * PIXEL_UM))
 
-    def darkest_detail(self, rng: Generator) -> Floats | None:
-        """The density round the cell's darkest spot, or None if a parasite's is too faint."""
+    def _detail(self) -> tuple[Floats, float, Sequence[int]]:
+        """The density that a median filter leaves out, and its darkest spot's value and place."""
         inner = cv2.erode((self.green > 0).astype(np.uint8), np.ones((3, 3))) > 0
         filled = np.where(inner, self.green, np.median(self.green[self.green > 0])).astype(np.uint8)
         detail = np.log((cv2.medianBlur(filled, 25) + np.float32(4)) / (filled + np.float32(4)))
         _, darkest, _, spot = cv2.minMaxLoc(cv2.GaussianBlur(detail * inner, (0, 0), 1.5))
-        if self.label == Label.infected and darkest < 0.3:
+        return detail * inner, darkest, spot
+
+    @cached_property
+    def spot_density(self) -> float:
+        return self._detail()[1]
+
+    def darkest_detail(self, rng: Generator) -> Floats | None:
+        """The density round the cell's darkest spot, or None if a parasite's is too faint."""
+        detail, darkest, spot = self._detail()
+        if self.label == Label.infected and darkest < 0.2:
             return None
-        patch = cv2.getRectSubPix(np.pad(detail * inner, 20), (41, 41), np.add(spot, 20).tolist())
+        patch = cv2.getRectSubPix(np.pad(detail, 20), (41, 41), np.add(spot, 20).tolist())
         away = np.hypot(*np.ogrid[-20:21, -20:21])
         patch = np.rot90(patch * np.clip((20 - away) / 7, 0, 1), int(rng.integers(4)))
         return rescaled(

@@ -42,7 +42,7 @@ class Recipe:
 def through_microscope(rng: Generator, film: Film, phase_rad: float, quick: bool) -> Complexes:
     """Image a film at a random place of the full field, and reconstruct it.
 
-    `quick` is for training: it lights with one point of the die, and hands the solver the pose and
+    `quick` is for training: it lights with two points of the die, and hands the solver the pose and
     the focus with errors like those of self-calibration, in place of measuring them.
     """
     rows, columns = (side // 2 for side in film.picture.shape)
@@ -52,19 +52,19 @@ def through_microscope(rng: Generator, film: Film, phase_rad: float, quick: bool
     mounting = Mounting(phase_rad, rng.uniform(0.12, 0.5), rng.uniform(0, 1) ** 2)
     scene, focus = built.scene(film.specimen, mounting), Focus(rng.uniform(-4, 4))
     exposure_ms = rng.uniform(4, 10)
-    light = (scene.intensity(led, focus, 1 if quick else 5) for led in range(built.rig.leds.count))
+    light = (scene.intensity(led, focus, 2 if quick else 5) for led in range(built.rig.leds.count))
     counts = np.stack([built.read_out(intensity, exposure_ms, rng) for intensity in light])
     if not quick:
         nominal = NOMINAL_RIG.but(leds=NOMINAL_RIG.leds.moved(0, x_mm, y_mm, 0))
         return reconstruct(counts, nominal).field
-    leds = built.rig.leds.moved(*rng.normal(0, (0.3, 0.03, 0.03, 0.06)))
+    leds = built.rig.leds.moved(*rng.normal(0, (0.4, 0.03, 0.03, 0.06)))
     camera = NOMINAL_RIG.camera.but(black_level=built.black_level * rng.uniform(0.5, 1.2))
     rig = NOMINAL_RIG.but(leds=leds, camera=camera)
     return stitch(
         Frames(counts, rig),
         Calibration(rig, built.hot_pixels),
-        Surface.flat(focus.defocus_um + rng.normal(0, 0.1 + 0.04 * phase_rad)),
-        passes=int(np.clip(rng.normal(1 + 1.7 * phase_rad, 1), 2, 9)),
+        Surface.flat(focus.defocus_um + rng.normal(0, 0.06 + 0.025 * phase_rad)),
+        passes=2 if phase_rad < rng.uniform(1.5, 2.2) else round(rng.uniform(1.7, 2.7) * phase_rad),
         crop=(0, 0, columns, rows),
         level_glass=True,
         advance=lambda share: None,
@@ -130,7 +130,7 @@ def _training(
     odds = np.array([len(own) for own in patients.values()]) ** 0.8
     for patient in rng.choice(list(patients), count, p=odds / odds.sum()).tolist():
         own = patients[patient]
-        if rng.random() < 0.68:
+        if rng.random() < 0.72:
             smear = partial(scenes.training_smear, crops=own, donors=own, extras=extras)
             yield Recipe(smear, "nih-cells", "train", patient)
         else:

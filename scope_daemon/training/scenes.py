@@ -20,6 +20,8 @@ from scope_daemon.training.nih import Crop
 from scope_daemon.training.photographs import Picture
 
 SIDE = 896
+SPOTTED = 0.1
+"""The density of a spot that might be taken for a parasite."""
 Item = TypeVar("Item")
 
 
@@ -113,7 +115,10 @@ def training_smear(rng: Generator, crops: list[Crop], donors: list[Crop], extras
     contrast, scale = np.exp(rng.normal(0, 0.2)), rng.uniform(0.9, 1.2)
     healthy = [crop for crop in crops if crop.label == Label.healthy] or crops
     infected = [crop for crop in crops if crop.label == Label.infected]
-    share = min(0.35, len(infected) / len(crops))
+    share = min(0.4, len(infected) / len(crops))
+    # Spotted healthy cells and faint parasites are rare, and teach the most.
+    healthy = healthy + 3 * [crop for crop in healthy if crop.spot_density > SPOTTED]
+    infected += [crop for crop in infected if crop.spot_density < 5 * SPOTTED]
     places = _places(rng, rng.uniform(0.7, 1.5), scale * rng.uniform(5.6, 7.6), 0)
     for _ in range(rng.poisson(0.8)):
         x, y = rng.uniform(0, SIDE, 2)
@@ -124,16 +129,15 @@ def training_smear(rng: Generator, crops: list[Crop], donors: list[Crop], extras
         places = places[np.hypot(*(places - (x, y)).T) > (max(sprite.size_um) / 2 + 2) / PIXEL_UM]
     for x, y in places:
         level = film.cell_density * rng.normal(1, 0.1)
-        if rng.random() < 0.12:
+        if rng.random() < 0.2:
             sprite = _varied(rng, pick(rng, extras[Label.healthy]), (0.8, 1.1), level)
             film.lay(sprite, x, y, Label.healthy)
-            if donors and rng.random() < 0.5:
+            if donors and rng.random() < 0.35:
                 _graft(rng, film, -1, pick(rng, donors), contrast)
         else:
             crop = pick(rng, infected if rng.random() < share else healthy)
-            film.lay(
-                crop.sprite(rng, level, contrast, scale * rng.normal(1, 0.05)), x, y, crop.label
-            )
+            size, spur = scale * rng.normal(1, 0.05), pick(rng, (1, 7, 15, 15))
+            film.lay(crop.sprite(rng, level, contrast, size, spur), x, y, crop.label)
     _litter(rng, film, extras, rng.uniform(0.2, 2))
     return film
 
@@ -173,13 +177,21 @@ def training_mosaic(
     return film
 
 
+def _spot(sprite: Sprite) -> float:
+    """The density of the darkest detail that is too small to be the cell's rim."""
+    smooth = cv2.GaussianBlur(sprite.density, (0, 0), 1)
+    ridges = cv2.morphologyEx(smooth, cv2.MORPH_TOPHAT, np.ones((9, 9)))
+    return float(ridges.max() - np.percentile(ridges, 95))
+
+
 def extras_from(rng: Generator, pictures: list[Picture]) -> Stock:
     """Real and drawn platelets, white cells and dirt, and red cells with a density of 1."""
     drawn = drawing.drawn_stock(rng)
     extras: Stock = {None: drawn[None] + [drawing.dirt(rng) for _ in range(200)]}
     for label in (Label.platelet, Label.white_cell):
         extras[label] = drawn[label] + [s for picture in pictures for s in picture.cutouts(label)]
-    reds = [(sprite, drawing.CELL_DENSITY) for sprite in drawn[Label.healthy]]
-    reds += [(s, p.cell_density) for p in pictures[::3] for s in p.cutouts(Label.healthy)]
+    real = [(s, p.cell_density) for p in pictures for s in p.cutouts(Label.healthy)]
+    reds = [(sprite, drawing.CELL_DENSITY) for sprite in drawn[Label.healthy]] + real[::4]
+    reds += 4 * [(sprite, level) for sprite, level in real if _spot(sprite) > 0.42 * level]
     extras[Label.healthy] = [Sprite(s.density / level, s.size_um) for s, level in reds]
     return extras
