@@ -31,13 +31,11 @@ def analysed(analyser, photograph, pixel_um, cache):
 
 
 def positive_photographs(analyser, options):
-    notes, found, infected, false, others = (
-        json.loads((options.data / "nih-fields/annotations.json").read_text()),
-        0,
-        0,
-        0,
-        0,
-    )
+    notes = json.loads((options.data / "nih-fields/annotations.json").read_text())
+    found = 0
+    infected = 0
+    false = 0
+    others = 0
     for image in notes["images"]:
         cells = analysed(
             analyser, options.data / "nih-fields" / image["file_name"], 0.125, options.cache
@@ -57,10 +55,8 @@ def positive_photographs(analyser, options):
         partner = scoring.match(true, boxes(cells))[0]
         flagged, partner = cells["label"] == Label.infected, partner[partner >= 0]
         found, infected = found + flagged[partner].sum(), infected + len(true)
-        false, others = (
-            false + flagged.sum() - flagged[partner].sum(),
-            others + len(cells) - len(partner),
-        )
+        false = false + flagged.sum() - flagged[partner].sum()
+        others = others + len(cells) - len(partner)
     print(
         f"nih-fields: {found} of {infected} infected ({found / infected:.1%}), {false} of "
         f"{others} others flagged ({false / others:.2%})"
@@ -101,10 +97,8 @@ def resampled_slides(analyser, rows):
         update={"red_cells": CELLS, "fields_recorded": 16, "fields_counted": 16}
     )
     for band, part in metrics.by_phase(rows[rows["source"] == "nih-cells"]).items():
-        sick, well = (
-            part["score"][part["truth"] == Label.infected],
-            part["score"][part["truth"] != Label.infected],
-        )
+        sick = part["score"][part["truth"] == Label.infected]
+        well = part["score"][part["truth"] != Label.infected]
 
         def slide(percent, sick=sick, well=well):
             count = rng.binomial(CELLS, percent / 100)

@@ -31,10 +31,8 @@ def work(process, acknowledged, finish):
             scan = process.post("/scans", {"specimen_id": f"K{len(scans)}", **ORDER})
             acknowledged[scan["id"]] = {"version": 0, "reports": []}
         for scan in unfinished:
-            path, known = (
-                f"/scans/{scan['id']}",
-                acknowledged.setdefault(scan["id"], {"version": 0, "reports": []}),
-            )
+            path = f"/scans/{scan['id']}"
+            known = acknowledged.setdefault(scan["id"], {"version": 0, "reports": []})
             assert scan["state"] != "failed", scan
             if action := {"waiting_for_slide": "start", "interrupted": "resume"}.get(scan["state"]):
                 process.post(f"{path}/{action}", {"specimen_id": scan["specimen_id"]})

@@ -27,11 +27,9 @@ def ptylab(frames, rig, centre_um, iterations):
     data.ptychogram = (frames * (1000 / frames.mean())).astype(np.float32)
     data.encoder = (rig.leds.xy_mm * 1e-3 - np.multiply(centre_um, 1e-6))[:, ::-1]
     data.wavelength, data.dxd = rig.optics.wavelength_um * 1e-6, rig.camera.pixel_um * 1e-6
-    data.zled, data.magnification, data.NA = (
-        rig.leds.distance_mm * 1e-3,
-        rig.optics.magnification,
-        rig.optics.na,
-    )
+    data.zled = rig.leds.distance_mm * 1e-3
+    data.magnification = rig.optics.magnification
+    data.NA = rig.optics.na
     data._setData()
     params = Params()
     params.positionOrder, params.probeBoundary = "NA", True

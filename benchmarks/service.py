@@ -6,67 +6,18 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import tifffile
 from playwright.sync_api import sync_playwright
 from sqlalchemy import insert, select
 
+from benchmarks.acquisition import Devices
 from benchmarks.common import Memory, arguments, full_fields, measured
-from scope_daemon.acquisition.runner import Plan, acquire
 from scope_daemon.api.server import Network, run
-from scope_daemon.hardware.protocols import Cancel
-from scope_daemon.recording import Recording
-from scope_daemon.simulator.bench import Slide, simulated_bench
-from scope_daemon.simulator.instrument import FULL_SENSOR
 from scope_daemon.storage.tables import Scan
 from tests.support.daemons import Process, make_scans, stopped_daemon
-from tests.support.rigs import Bystander
 from tests.support.stored import store_scan
-
-
-def replaying(recording):
-    """A microscope whose camera and stage take no time, and show cached fields."""
-    bench = simulated_bench(FULL_SENSOR, Slide.smear(0, 0))
-    paths = sorted(recording.glob("field_*.tif"))
-
-    class Replay:
-        def set_exposure(self, exposure_ms):
-            return 9.0
-
-        def move_to(self, target):
-            bench.position = target
-
-        def grab(self):
-            path = paths[round(bench.position.y_mm / 1.436) % len(paths)]
-            return tifffile.imread(path, key=next(iter(bench.board.lit)))
-
-    return replace(
-        bench.microscope(),
-        camera=lambda cancel: nullcontext(Replay()),
-        stage=lambda cancel: nullcontext(Replay()),
-    )
-
-
-def acquisition_overhead(full, folder):
-    microscope, times = replaying(full), []
-    recording = Recording.create(folder, microscope.rig)
-    acquire(
-        microscope,
-        recording,
-        Plan(6),
-        Cancel(),
-        Bystander(),
-        lambda *counts: times.append(time.perf_counter()),
-    )
-    shutil.rmtree(folder)
-    print(
-        "Acquisition with no exposure, read-out or travel, writing included: "
-        f"{np.median(np.diff(times)):.2f} s a field"
-    )
 
 
 def fill(folder):
@@ -159,7 +110,6 @@ def main():
         Process(Path(scratch).absolute() / "data") as process,
         sync_playwright() as playwright,
     ):
-        acquisition_overhead(full, Path(scratch) / "recording")
         heavy, began = fill(process.folder), time.perf_counter()
         process.start().client.get("/health")
         print(f"Ready after {time.perf_counter() - began:.1f} s")
@@ -201,7 +151,7 @@ def main():
 if __name__ == "__main__":
     if sys.argv[1:2] == ["replay"]:
         run(
-            make_scans(Path(sys.argv[3]), replaying(Path(sys.argv[2]))),
+            make_scans(Path(sys.argv[3]), Devices(Path(sys.argv[2])).microscope()),
             Network("127.0.0.1", 0, None, None, False, None),
         )
     else:

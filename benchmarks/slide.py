@@ -61,11 +61,9 @@ def main():
     frames, rig = tifffile.imread(full / "field_000.tif"), Recording.open(full).rig
     field, detector, began = reconstruct(frames, rig).field, Detector(), time.process_time()
     detector.detect(field, 0.1725)
-    detecting, paper, peer = (
-        time.process_time() - began,
-        paper_seconds_a_field(options.cache),
-        ptylab_seconds_a_field(frames, rig),
-    )
+    detecting = time.process_time() - began
+    paper = paper_seconds_a_field(options.cache)
+    peer = ptylab_seconds_a_field(frames, rig)
     print(
         f"Detection: {detecting:.1f} CPU-s a field, and the paper's size {paper:.0f}: "
         f"{paper / detecting:.0f} times"

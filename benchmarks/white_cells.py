@@ -11,10 +11,8 @@ from benchmarks.common import arguments, measured
 
 def main():
     options = arguments(__doc__, data=True)
-    notes, folder = (
-        json.loads((options.data / "txl-pbc/annotations.json").read_text()),
-        options.cache / "crops",
-    )
+    notes = json.loads((options.data / "txl-pbc/annotations.json").read_text())
+    folder = options.cache / "crops"
     images, kinds = {image["id"]: image for image in notes["images"]}, {1: "red", 2: "white"}
     folder.mkdir(exist_ok=True)
     for note in notes["annotations"]:

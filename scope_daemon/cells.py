@@ -17,6 +17,8 @@ class Label(IntEnum):
     platelet = 3
 
 
+CELLS_PER_UM2 = 8850e-6
+"""Red cells in a typical monolayer."""
 BOX = ("x_um", "y_um", "width_um", "height_um")
 CELL = np.dtype(
     [("field", "<i4"), *((name, "<f4") for name in BOX), ("label", "u1"), ("score", "<f4")]

@@ -13,6 +13,9 @@ from scope_daemon.errors import ScopeError, explain
 
 FORMAT = 1
 MAX_LEDS = 1024
+FULL_SENSOR = (3006, 4104)
+FULL_SCALE = 4095
+"""The rows and columns, and the highest count, of the IDS UI-3200SE."""
 
 
 class Section(BaseModel):
@@ -71,6 +74,11 @@ class Leds(Section):
             layout = np.array(self.positions_mm) @ [1, 1j]
         placed = layout * np.exp(1j * np.radians(self.rotation_deg)) + complex(*self.offset_mm)
         return np.column_stack([placed.real, placed.imag])
+
+    @property
+    def axial(self) -> int:
+        """The page whose LED is nearest the axis."""
+        return int(np.linalg.norm(self.xy_mm, axis=1).argmin())
 
     def moved(self, turn_deg: float, x_mm: float, y_mm: float, up_mm: float) -> Self:
         return self.but(

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from scope_daemon.acquisition.calibration_files import save_calibration
-from scope_daemon.acquisition.imager import FULL_SCALE, Imager, open_imager
+from scope_daemon.acquisition.imager import Imager, open_imager
 from scope_daemon.acquisition.survey import survey
 from scope_daemon.arrays import Array, Floats
 from scope_daemon.errors import ScopeError
@@ -15,7 +15,7 @@ from scope_daemon.hardware.protocols import Cancel, Microscope
 from scope_daemon.reconstruction import Options, reconstruct
 from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.pose import Edges
-from scope_daemon.rig import Rig
+from scope_daemon.rig import FULL_SCALE, Rig
 
 AVERAGED = 16
 REMOVE_SLIDE = "Take the slide off the stage."

@@ -20,16 +20,20 @@ from scope_daemon.optics.illumination import irradiance
 from scope_daemon.reconstruction.calibration import Calibration
 from scope_daemon.reconstruction.focus import defocus_from_opposites, measure_defocus
 from scope_daemon.reconstruction.frames import Frames
-from scope_daemon.rig import Rig
+from scope_daemon.rig import FULL_SCALE, Rig
 
-FULL_SCALE = 4095
-FOCUS_SIDE = 512
+FOCUS_SHAPE = (512, 512)
 TARGET = 0.6
 """Of full scale, for the axial frame's brightest hundredth.
 
 Cell rims overshoot that out of focus.
 """
 NO_LIGHT = "The camera sees no light. Check the LEDs' wiring and that the light path is open."
+
+
+def middle(frame: Array, shape: tuple[int, int]) -> Array:
+    top, left = np.maximum(np.subtract(frame.shape, shape) // 2, 0)
+    return frame[top : top + shape[0], left : left + shape[1]].copy()
 
 
 def _sample(frame: Array) -> Array:
@@ -51,7 +55,7 @@ class Imager:
     def __init__(self, rig: Rig, camera: Camera, light: Light) -> None:
         self.rig, self._camera, self._light = rig, camera, light
         places = rig.leds.xy_mm
-        self.axial = int(np.linalg.norm(places, axis=1).argmin())
+        self.axial = rig.leds.axial
         outer = int(np.linalg.norm(places, axis=1).round().argmax())
         self._opposites = (outer, int(np.linalg.norm(places + places[outer], axis=1).argmin()))
         self.exposures_ms: tuple[float, ...] = ()
@@ -104,20 +108,16 @@ class Imager:
             self._camera.set_exposure(min(ms, MAX_EXPOSURE_MS)) for ms in wanted
         )
 
-    def _middle(self, led: int) -> Array:
-        frame = self.frame(led)
-        top, left = (max(0, (side - FOCUS_SIDE) // 2) for side in frame.shape)
-        return frame[top : top + FOCUS_SIDE, left : left + FOCUS_SIDE].copy()
-
     def defocus_um(self) -> float | None:
-        pair = np.stack([self._middle(led) for led in self._opposites])
+        seen = {led: middle(self.frame(led), FOCUS_SHAPE) for led in self._opposites}
+        pair = np.stack(list(seen.values()))
         found = defocus_from_opposites(pair, self.rig, self._opposites[0])
         if found is not None or survey(pair[0], self.rig.pixel_um).verdict == "bare":
             return found
         # A dry film looks too unlike itself from opposite sides, but neighbouring LEDs still agree.
-        frames = Frames(
-            np.stack([self._middle(led) for led in range(self.rig.leds.count)]), self.rig
-        )
+        leds = range(self.rig.leds.count)
+        seen |= {led: middle(self.frame(led), FOCUS_SHAPE) for led in leds if led not in seen}
+        frames = Frames(np.stack([seen[led] for led in leds]), self.rig)
         size = min(frames.shape) // 2 * 2
         return measure_defocus(
             frames, Calibration(self.rig), (np.array(frames.shape) - size) // 2, size

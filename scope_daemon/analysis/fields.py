@@ -90,7 +90,7 @@ class Analyser:
                 for row in rows
             ]
         red, blue = read_stack(recording.colour_path(number), 2)[0]
-        green = counts[np.linalg.norm(recording.rig.leds.xy_mm, axis=1).argmin()]
+        green = counts[recording.rig.leds.axial]
         crops = colour_crops([red, green, blue], recording.rig.pixel_um, cells[rows])
         scores = self._scorer.score(crops)
         return [
@@ -129,10 +129,8 @@ class Analyser:
         overview = display.overview(image.field, span_rad) if pictures else b""
         marks.append(time.perf_counter())
 
-        visits, labels = (
-            recording.notes(path).visits,
-            np.bincount(cells["label"], minlength=len(Label)),
-        )
+        visits = recording.notes(path).visits
+        labels = np.bincount(cells["label"], minlength=len(Label))
         report = FieldReport(
             number=number,
             rows=shape[0],

@@ -4,7 +4,6 @@ import hashlib
 import secrets
 import threading
 import time
-from collections import deque
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -112,34 +111,6 @@ class Credentials:
         caller, created_at, expires_at = known[key]
         # A clock that was set back must not make a sign-in last for years.
         return caller if expires_at is None or created_at - 60 <= time.time() < expires_at else None
-
-
-class Limiter:
-    """At most `count` events for each key in any `seconds`."""
-
-    def __init__(self, count: int, seconds: float) -> None:
-        self._count, self._seconds, self._lock = count, seconds, threading.Lock()
-        self._events: dict[str, deque[float]] = {}
-
-    def allow(self, key: str) -> bool:
-        now = time.monotonic()
-        with self._lock:
-            if len(self._events) > 10_000:
-                self._events = {
-                    k: times
-                    for k, times in self._events.items()
-                    if times and times[-1] > now - self._seconds
-                }
-            times = self._events.setdefault(key, deque(maxlen=self._count))
-            if len(times) == self._count and times[0] > now - self._seconds:
-                return False
-            times.append(now)
-            return True
-
-    def refund(self, key: str) -> None:
-        with self._lock:
-            if times := self._events.get(key):
-                times.pop()
 
 
 def bootstrap(store: Store) -> str | None:

@@ -7,7 +7,8 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from scope_daemon.api.accounts import Credentials, Limiter
+from scope_daemon.api.accounts import Credentials
+from scope_daemon.api.limiter import Limiter
 from scope_daemon.detection.blasts import BlastScorer
 from scope_daemon.lis.outbox import Outbox
 from scope_daemon.scans.service import Scans

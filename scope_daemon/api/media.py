@@ -2,13 +2,9 @@
 
 from typing import Annotated, Any
 
-from fastapi import Path, Query, Response
+from fastapi import Path, Response
 
 Number = Annotated[int, Path(ge=0, le=10**12)]
-Cursor = Annotated[
-    str | None, Query(pattern=r"^[0-9]{1,15}$", description="`next_cursor` of the page before.")
-]
-Limit = Annotated[int, Query(ge=1, le=500)]
 
 
 def gives(media_type: str) -> dict[str, Any]:

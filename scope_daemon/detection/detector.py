@@ -101,10 +101,8 @@ class Detector:
         self.check_pixel(pixel_um)
         height_um, width_um = np.array(field.shape) * pixel_um
         if abs((scale := pixel_um / self.info.pixel_um) - 1) > 0.01:
-            pairs, how = (
-                field[..., None].view(np.float32),
-                cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA,
-            )
+            pairs = field[..., None].view(np.float32)
+            how = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
             field = cv2.resize(pairs, None, fx=scale, fy=scale, interpolation=how).view("c8")[
                 ..., 0
             ]

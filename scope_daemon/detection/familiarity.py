@@ -11,6 +11,18 @@ from scope_daemon.findings import Finding
 
 SAMPLE_UM = 0.52
 RED_CELL_UM = (5.2, 9.8)
+MESSAGES = {
+    "no_cells": "No red cells were found. Check the slide and the magnification.",
+    "wrong_size": (
+        f"The cells are not {RED_CELL_UM[0]:g} to {RED_CELL_UM[1]:g} um wide, as red cells are. "
+        "Check the objective against the rig's magnification."
+    ),
+    "thick": "The cells lie in thick clumps. Scan nearer the film's feathered end.",
+    "precipitate": "Precipitate or dirt covers the film. Stain a new one.",
+    "not_a_monolayer": (
+        "Much of what is stained is not single cells. Check the film and the magnification."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -46,33 +58,13 @@ def looks(field: Complexes, pixel_um: float, cells: Cells) -> Looks:
 
 
 def unfamiliar(seen: Looks) -> list[Finding]:
-    wrong_size = seen.cells_per_mm2 >= 100 and not RED_CELL_UM[0] < seen.cell_um < RED_CELL_UM[1]
-    if wrong_size:
-        code, message = (
-            "wrong_size",
-            (
-                f"The cells are not {RED_CELL_UM[0]:g} to {RED_CELL_UM[1]:g} um wide, as "
-                "red cells are. "
-                "Check the objective against the rig's magnification."
-            ),
-        )
-    elif seen.cells_per_mm2 < 100:
-        code, message = (
-            "no_cells",
-            "No red cells were found. Check the slide and the magnification.",
-        )
-    elif seen.stained > 0.72 or seen.cells_per_mm2 > 19_000:
-        code, message = (
-            "thick",
-            "The cells lie in thick clumps. Scan nearer the film's feathered end.",
-        )
-    elif seen.specks_per_cell > 1.5:
-        code, message = "precipitate", "Precipitate or dirt covers the film. Stain a new one."
-    elif seen.unboxed > 0.4:
-        code, message = (
-            "not_a_monolayer",
-            ("Much of what is stained is not single cells. Check the film and the magnification."),
-        )
-    else:
-        return []
-    return [Finding(code=code, message=message, unfit=True)]
+    """The first reason that fits, if any does."""
+    reasons = {
+        "no_cells": seen.cells_per_mm2 < 100,
+        "wrong_size": not RED_CELL_UM[0] < seen.cell_um < RED_CELL_UM[1],
+        "thick": seen.stained > 0.72 or seen.cells_per_mm2 > 19_000,
+        "precipitate": seen.specks_per_cell > 1.5,
+        "not_a_monolayer": seen.unboxed > 0.4,
+    }
+    codes = [code for code, fits in reasons.items() if fits]
+    return [Finding(code=code, message=MESSAGES[code], unfit=True) for code in codes[:1]]

@@ -1,14 +1,13 @@
 """The real microscope that a rig describes."""
 
+import math
 from functools import partial
 
 from scope_daemon.errors import ScopeError
 from scope_daemon.hardware import grbl, led_board
 from scope_daemon.hardware.ids_camera import open_ids_camera
 from scope_daemon.hardware.protocols import Microscope
-from scope_daemon.rig import Rig, Wiring
-
-SENSOR_PIXELS = 4104 * 3006
+from scope_daemon.rig import FULL_SENSOR, Rig, Wiring
 
 
 def real_microscope(rig: Rig) -> Microscope:
@@ -21,5 +20,5 @@ def real_microscope(rig: Rig) -> Microscope:
         camera=partial(open_ids_camera, (rig.devices or Wiring()).camera_serial),
         light=partial(led_board.open_led_board, rig, boot_s=led_board.BOOT_S),
         stage=partial(grbl.open_grbl, rig.stage, boot_s=grbl.BOOT_S) if rig.stage else None,
-        frame_pixels=SENSOR_PIXELS,
+        frame_pixels=math.prod(FULL_SENSOR),
     )

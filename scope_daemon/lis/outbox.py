@@ -89,10 +89,8 @@ class Outbox:
         from scope_daemon.lis import transports
 
         with self._store.read() as session:
-            row, signed = (
-                session.get(tables.Destination, delivery.destination),
-                session.get_one(tables.Report, delivery.report),
-            )
+            row = session.get(tables.Destination, delivery.destination)
+            signed = session.get_one(tables.Report, delivery.report)
             versions = select(tables.Report.content).where(
                 tables.Report.scan == signed.scan, tables.Report.version <= signed.version
             )

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 
 from pydantic import ValidationError
 
@@ -14,6 +15,7 @@ from scope_daemon.scans.orders import Order
 from scope_daemon.scans.signing import Report
 
 MAX_ROWS = 10_000
+NOT_UTF_8 = "The file is not UTF-8 text. In the spreadsheet, save it as 'CSV UTF-8'."
 _NAMES = {
     "specimen_id": (
         "specimenid specimen specimennumber specimenno accession accessionnumber sampleid"
@@ -55,18 +57,13 @@ def _table(text: str) -> tuple[list[str | None], Iterator[tuple[int, list[str]]]
     """The columns, and the numbered rows below their heading. The heading shows the separator."""
     lines = io.StringIO(text, newline="").readlines()
     for top, line in enumerate(lines[:50]):
-        for separator in sorted(",;\t|", key=lambda mark: -line.count(mark))[:1]:
-            columns = [
-                _column(cell)
-                for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            ]
-            if "specimen_id" in columns:
-                if twice := [name for name in _NAMES if columns.count(name) > 1]:
-                    raise ScopeError(f"Two columns hold {twice[0]}. Remove one.")
-                rows = csv.reader(
-                    lines[top + 1 :], delimiter=separator, skipinitialspace=True, strict=True
-                )
-                return columns, ((top + 1 + rows.line_num, row) for row in rows)
+        reader = partial(csv.reader, delimiter=max(",;\t|", key=line.count), skipinitialspace=True)
+        columns = [_column(cell) for cell in next(reader([line]), [])]
+        if "specimen_id" in columns:
+            if twice := [name for name in _NAMES if columns.count(name) > 1]:
+                raise ScopeError(f"Two columns hold {twice[0]}. Remove one.")
+            rows = reader(lines[top + 1 :], strict=True)
+            return columns, ((top + 1 + rows.line_num, row) for row in rows)
     raise ScopeError("No heading names a specimen_id column in the first 50 lines.")
 
 
@@ -87,6 +84,9 @@ def _count(text: str) -> str:
     )
 
 
+_READERS: dict[str, Callable[[str], object]] = {"collected_at": _moment, "rbc_per_ul": _count}
+
+
 def _order(columns: list[str | None], row: list[str]) -> Order:
     if any(cell.strip() for cell in row[len(columns) :]):
         raise ScopeError("it has more cells than the heading")
@@ -98,16 +98,9 @@ def _order(columns: list[str | None], row: list[str]) -> Order:
                 raise ScopeError(
                     f"a spreadsheet has rounded {name} to {text}: format that column as text"
                 )
-            values[name] = (
-                _moment(text)
-                if name == "collected_at"
-                else _count(text)
-                if name == "rbc_per_ul"
-                else text
-            )
-    if re.fullmatch(
-        r"\W+|(grand |sub)?(totals?|sum|count):?", specimen := str(values.get("specimen_id")), re.I
-    ):
+            values[name] = _READERS.get(name, str)(text)
+    specimen = str(values.get("specimen_id"))
+    if re.fullmatch(r"\W+|(grand |sub)?(totals?|sum|count):?", specimen, re.I):
         raise ScopeError(f"'{specimen}' is not a specimen's number: remove that row")
     try:
         return Order.model_validate(values)
@@ -119,11 +112,9 @@ def read_worklist(content: bytes) -> list[Order]:
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise ScopeError(
-            "The file is not UTF-8 text. In the spreadsheet, save it as 'CSV UTF-8'."
-        ) from None
+        raise ScopeError(NOT_UTF_8) from None
     if "\0" in text:
-        raise ScopeError("The file is not UTF-8 text. In the spreadsheet, save it as 'CSV UTF-8'.")
+        raise ScopeError(NOT_UTF_8)
     orders: dict[Order, int] = {}
     line = 0
     try:
@@ -161,10 +152,8 @@ def write_results(reports: Iterable[Report]) -> bytes:
     writer.writerow(EXPORTED)
     for report in reports:
         values = report.order.model_dump(mode="json") | report.model_dump(mode="json")
-        values["interval_low"], values["interval_high"] = report.parasitemia_interval_percent or (
-            None,
-            None,
-        )
+        interval = report.parasitemia_interval_percent or (None, None)
+        values["interval_low"], values["interval_high"] = interval
         values["species"] = " ".join(report.species)
         writer.writerow(_as_text(values[name]) for name in EXPORTED)
     return out.getvalue().encode("utf-8-sig")

@@ -6,9 +6,7 @@ import numpy as np
 from scope_daemon.arrays import Complexes
 
 PAD = 8
-"""Rows of a power of two compete for the same cache lines: unused columns make FFTs 1.5 times
-faster.
-"""
+"""Unused columns. Rows of a power of two compete for cache lines, which slows FFTs by half."""
 
 
 def _transform(images: Complexes, flags: int) -> Complexes:

@@ -82,9 +82,7 @@ class Batch:
         self.restart()
 
     def _allow_for_stray_light(self, roots: Floats, weight: Floats) -> None:
-        """Dark-field speckle reaches zero somewhere, so a dark frame's floor is not from the
-        object.
-        """
+        """Dark-field speckle reaches zero somewhere, so a dark frame's floor is stray light."""
         for tile, led in np.argwhere(self.views.bright < 0.25):
             seen = roots[tile, led][weight[tile, 0] > 0]
             floor = np.partition(seen, len(seen) // 50)[len(seen) // 50]

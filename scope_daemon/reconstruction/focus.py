@@ -78,10 +78,8 @@ def defocus_from_opposites(pair: Array, rig: Rig, page: int) -> float | None:
     Opposite LEDs show phase with opposite signs, which adds an unknown constant to the phase of
     their cross-spectrum. Its slope is still the defocus.
     """
-    frames, size = (
-        Frames(pair, rig.but(camera=rig.camera.but(black_level=0))),
-        min(512, *pair.shape[1:]),
-    )
+    frames = Frames(pair, rig.but(camera=rig.camera.but(black_level=0)))
+    size = min(512, *pair.shape[1:])
     one, other = spectra(frames, np.arange(2), (np.array(frames.shape) - size) // 2, size)
     x, y = rays(rig, np.zeros(2))[0][page]
     u, v = np.meshgrid(*[np.fft.fftfreq(size, 1 / size) * bin_na(rig, size)] * 2)

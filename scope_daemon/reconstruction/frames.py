@@ -48,8 +48,7 @@ class Frames:
 
     @cached_property
     def axial(self) -> int:
-        """The page whose LED is nearest the axis."""
-        return int(np.linalg.norm(self.rig.leds.xy_mm, axis=1).argmin())
+        return self.rig.leds.axial
 
     @cached_property
     def sample(self) -> Floats:

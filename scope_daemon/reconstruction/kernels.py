@@ -125,12 +125,10 @@ def compare(
                 gains[tile, led] = model / shared
         gain, total = gains[tile, led], ZERO
         for y in range(size):
-            wave, seen, trust, glow_row = (
-                waves[tile, y],
-                counts[tile, led, y],
-                down[y],
-                glow_down[y],
-            )
+            wave = waves[tile, y]
+            seen = counts[tile, led, y]
+            trust = down[y]
+            glow_row = glow_down[y]
             parts = wave.view(np.float32)
             for x in range(size):
                 real, imag = parts[2 * x], parts[2 * x + 1]

@@ -140,8 +140,11 @@ class _Sample:
 
 
 def _search_focus(batch: Batch, focus: Surface, step: float, reach: int, passes: int) -> Surface:
-    """Thick cells act as lenses, and draw both the frames' shifts and Newton's steps to their own
-    focus. Only the misfit of a whole solution is least at the true one. `step` is in depths of field."""
+    """Try `reach` steps either way, each of `step` depths of field.
+
+    Thick cells act as lenses, and draw both the frames' shifts and Newton's steps to their own
+    focus. Only the misfit of a whole solution is least at the true one.
+    """
     optics = batch.rig.optics
     depth_um = depth_of_field_um(optics)
     offsets_um = step * depth_um * np.arange(-reach, reach + 1)

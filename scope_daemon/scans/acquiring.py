@@ -118,11 +118,9 @@ class Acquiring:
 
     def _scan(self, job: Job) -> str | None:
         """Returns why the scan stopped early, if it did."""
-        folder, instrument, last = (
-            self._store.recording_folder(job.scan_id),
-            self._instrument,
-            time.monotonic(),
-        )
+        folder = self._store.recording_folder(job.scan_id)
+        instrument = self._instrument
+        last = time.monotonic()
 
         def recorded(count: int, total: int) -> None:
             nonlocal last
@@ -171,10 +169,8 @@ class Acquiring:
             with suppress(OperationalError):
                 with self._store.write() as session:
                     if (scan := find(session, job.scan_id)).state == State.scanning:
-                        scan.state, scan.reason = (
-                            State.interrupted if reason else State.analysing,
-                            reason,
-                        )
+                        scan.state = State.interrupted if reason else State.analysing
+                        scan.reason = reason
                         if not reason:
                             on_disk = len(
                                 Recording.open(self._store.recording_folder(scan.id)).fields()

@@ -102,12 +102,10 @@ def complete(session: Session, scan: Scan, model: Model, defaults: Settings) -> 
 
 class Analysing:
     def __init__(self, store: Store, model_path: Path, model: Model, defaults: Settings) -> None:
-        self._store, self._model_path, self._model, self._defaults = (
-            store,
-            model_path,
-            model,
-            defaults,
-        )
+        self._store = store
+        self._model_path = model_path
+        self._model = model
+        self._defaults = defaults
         self._helper, self._work, self._stopping = Helper(niceness=5), threading.Event(), False
         self._thread = threading.Thread(target=self._run, name="analysis")
         self.seconds_a_field: float | None = None

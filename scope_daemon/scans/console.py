@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel
 
+from scope_daemon.acquisition.imager import middle
 from scope_daemon.analysis.display import jpeg
 from scope_daemon.arrays import Array
 from scope_daemon.errors import ConflictError
@@ -43,18 +44,11 @@ class Console:
     def picture(self) -> bytes:
         """The middle of the latest frame, pixel for pixel, since focus is judged on detail."""
         centre = self._centre
-        return jpeg(
-            cv2.convertScaleAbs(
-                centre, alpha=235 / max(float(np.percentile(centre[::4, ::4], 99)), 64)
-            ),
-            80,
-        )
+        white = max(float(np.percentile(centre[::4, ::4], 99)), 64)
+        return jpeg(cv2.convertScaleAbs(centre, alpha=235 / white), 80)
 
     def show(self, frame: Array, defocus_um: float | None) -> None:
-        top, left = (
-            max(0, (side - shown) // 2) for side, shown in zip(frame.shape, PREVIEW, strict=True)
-        )
-        self._centre = frame[top : top + PREVIEW[0], left : left + PREVIEW[1]].copy()
+        self._centre = middle(frame, PREVIEW)
         figure = None if defocus_um is None else round(defocus_um, 1)
         self.preview = Preview(frame=self.preview.frame + 1, defocus_um=figure)
 

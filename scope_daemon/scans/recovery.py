@@ -41,10 +41,8 @@ def recover(store: Store, model_sha256: str) -> None:
                 lost = " Fields that had not reached the disk must be recorded again." * (
                     whole < scan.fields_recorded
                 )
-                scan.state, scan.reason = (
-                    State.interrupted,
-                    f"The daemon stopped during the scan.{lost}",
-                )
+                scan.state = State.interrupted
+                scan.reason = f"The daemon stopped during the scan.{lost}"
                 audit(session, "daemon", "interrupt", scan.id)
             scan.fields_recorded = whole
             # One result never mixes two models.

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -27,9 +27,7 @@ Version = Annotated[
 ]
 
 
-class GalleryCell(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
+class GalleryCell(BaseModel, from_attributes=True):
     id: int
     lot: Literal["top", "sample", "other", "marked", "white_cell"]
     field: int

@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from scope_daemon.acquisition.runner import Plan
+from scope_daemon.cells import CELLS_PER_UM2
 from scope_daemon.errors import ConflictError, ScopeError
 from scope_daemon.results.result import Model
 from scope_daemon.scans import laboratory
@@ -24,7 +25,6 @@ from scope_daemon.storage.store import Store, audit
 from scope_daemon.storage.tables import Scan
 
 MAX_WAITING = 20_000
-CELLS_PER_UM2 = 0.0088
 BUSY = "The stage is in use by another scan. Wait for it, or cancel it."
 
 

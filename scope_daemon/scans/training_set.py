@@ -49,10 +49,8 @@ def _reviewed_fields(
         for scan in session.scalars(query.order_by(Scan.number.desc()).limit(MAX_SCANS)).all():
             decided = [cell for cell in gallery(session, scan) if cell.decision]
             for number in sorted({cell.field for cell in decided}):
-                row, here = (
-                    field_row(session, scan, number),
-                    [c for c in decided if c.field == number],
-                )
+                row = field_row(session, scan, number)
+                here = [c for c in decided if c.field == number]
                 yield (
                     scan,
                     FieldReport.model_validate(row.report),

@@ -8,17 +8,15 @@ from numpy.random import Generator
 
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.pupil import ZERNIKE
-from scope_daemon.rig import PAPER_RIG, Rig
+from scope_daemon.rig import FULL_SCALE, FULL_SENSOR, PAPER_RIG, Rig
 from scope_daemon.simulator.imaging import GUARD, Focus, Scene, padded
 from scope_daemon.simulator.specimen import GREEN, WAVELENGTHS_UM, Mounting, Specimen
 
 SMALL_SENSOR = (768, 1024)
-FULL_SENSOR = (3006, 4104)
 NOMINAL_RIG = PAPER_RIG.but(simulated=True)
 FULL_WELL = 10_000
 READ_NOISE = 3
 ELECTRONS_PER_MS = 600
-FULL_SCALE = 4095
 
 
 @dataclass(frozen=True)

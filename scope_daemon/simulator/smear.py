@@ -10,11 +10,10 @@ from numpy.random import Generator
 from scipy.spatial import KDTree
 
 from scope_daemon.arrays import Floats
-from scope_daemon.cells import Cells, Label, inside, table
+from scope_daemon.cells import CELLS_PER_UM2, Cells, Label, inside, table
 from scope_daemon.simulator.drawing import CELL_DENSITY, Sprite, Stock
 from scope_daemon.simulator.specimen import PIXEL_UM, add_patch
 
-CELLS_PER_UM2 = 8850e-6
 PERIOD = 1500
 """The places for cells repeat at this many pixels. What lies on each place does not."""
 WARP = np.array([[1.3, 3.7, 2.9, -1.1], [3.1, -1.7, 0.7, 4.3]]) / 1000

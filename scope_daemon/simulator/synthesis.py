@@ -11,8 +11,9 @@ from scope_daemon.cells import write_csv
 from scope_daemon.errors import ScopeError
 from scope_daemon.hardware.protocols import Colour, Position
 from scope_daemon.recording import FieldNotes, Recording
+from scope_daemon.rig import FULL_SENSOR
 from scope_daemon.simulator.bench import FILM_MM, Bench, Slide
-from scope_daemon.simulator.instrument import FULL_SENSOR, NOMINAL_RIG, Instrument
+from scope_daemon.simulator.instrument import NOMINAL_RIG, Instrument
 from scope_daemon.simulator.photograph import Photograph
 from scope_daemon.simulator.specimen import PIXEL_UM, Mounting
 from scope_daemon.threads import in_parallel

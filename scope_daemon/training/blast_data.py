@@ -75,9 +75,7 @@ def _whole(rgb: Array) -> Array:
 
 
 def load_crops(source: Path) -> Crops:
-    """A crop in which no cell can be outlined is taken whole, since its label says that there is
-    one.
-    """
+    """A crop in which no cell can be outlined is taken whole: its label says there is one."""
 
     def pictures(folder: Traversable, name: PurePath) -> Iterator[tuple[PurePath, Array]]:
         for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):

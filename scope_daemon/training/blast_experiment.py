@@ -59,10 +59,8 @@ def run(
             network = trained(
                 algebra, encoding, crops.cutouts[train], crops.blast[train], epochs, seed + repeat
             )
-            said, blast = (
-                logits_of(network, crops.cutouts[~train], encoding) > 0,
-                crops.blast[~train],
-            )
+            said = logits_of(network, crops.cutouts[~train], encoding) > 0
+            blast = crops.blast[~train]
             done.append(float(said[blast].mean() + (~said[~blast]).mean()) / 2)
             write_bytes(path, json.dumps(saved, indent=1).encode())
         advance()

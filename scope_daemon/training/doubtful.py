@@ -37,10 +37,8 @@ def _cases(network: FasterRcnn, example: Example, stored: Floats, number: int) -
             )
     boxes, odds = np.split(np.concatenate(found), [4], axis=1)
     overlaps = np.pad(overlap(boxes[:, None], example.boxes), ((0, 0), (0, 1)))
-    best, label = (
-        overlaps.max(axis=1),
-        np.append(example.labels, Label.healthy)[overlaps.argmax(axis=1)],
-    )
+    best = overlaps.max(axis=1)
+    label = np.append(example.labels, Label.healthy)[overlaps.argmax(axis=1)]
     infected = (best >= 0.5) & (label == Label.infected)
     whole = (
         np.abs(boxes[:, :2] - np.array(phase.shape[::-1]) / 2) + 0.45 * boxes[:, 2:]
@@ -87,11 +85,9 @@ class Doubtful:
         for case, (right, down, turns, flip) in zip(
             cases.tolist(), rng.integers(0, (3, 3, 4, 2), (BATCH, 4)).tolist(), strict=True
         ):
-            stored, left, top = (
-                self._stored(case[0]),
-                case[1] + right - 1 - half,
-                case[2] + down - 1 - half,
-            )
+            stored = self._stored(case[0])
+            left = case[1] + right - 1 - half
+            top = case[2] + down - 1 - half
             crop = stored[:, max(top, 0) : top + CLOSER_SIDE, max(left, 0) : left + CLOSER_SIDE]
             if crop.shape[1:] != (CLOSER_SIDE, CLOSER_SIDE):
                 steps = np.arange(CLOSER_SIDE)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from scope_daemon.arrays import Floats
-from scope_daemon.cells import Label
+from scope_daemon.cells import CELLS_PER_UM2, Label
 from scope_daemon.simulator import drawing
 from scope_daemon.simulator.drawing import Sprite, Stock, grain
 from scope_daemon.simulator.photograph import Photograph, rescaled
-from scope_daemon.simulator.smear import CELLS_PER_UM2, spread
+from scope_daemon.simulator.smear import spread
 from scope_daemon.simulator.specimen import PIXEL_UM, add_patch
 from scope_daemon.training.coco import IGNORED
 from scope_daemon.training.nih import Crop

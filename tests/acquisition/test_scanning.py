@@ -98,10 +98,8 @@ def test_a_bare_slide_ends_with_no_fields(tmp_path):
 
 def test_by_hand_the_same_field_twice_and_a_blurred_one_are_noticed(tmp_path):
     bench = simulated_bench(SHAPE, replace(Slide.smear(2, 3), height_um=0, tilt_um_per_mm=(0, 0)))
-    moves, prompts = (
-        [(-16, -5), (-16, -5), (-16.03, -5), (-15, -5.02), (-4, -5), (-28, -5), (-15, -5)],
-        [],
-    )
+    moves = [(-16, -5), (-16, -5), (-16.03, -5), (-15, -5.02), (-4, -5), (-28, -5), (-15, -5)]
+    prompts = []
 
     class Hands(Bystander):
         def ask(self, prompt, meanwhile):

@@ -135,10 +135,8 @@ def test_a_bad_recording_gets_a_sentence(cli, recording, spoil, cause):
 
 
 def test_a_tiff_a_folder_and_ptylabs_file_reconstruct_alike_to_ome_tiff(cli, recording, tmp_path):
-    frames, rig = (
-        tifffile.imread(recording / "field_000.tif")[:, :200, :260],
-        load_rig(recording / "rig.toml"),
-    )
+    frames = tifffile.imread(recording / "field_000.tif")[:, :200, :260]
+    rig = load_rig(recording / "rig.toml")
     tifffile.imwrite(recording / "small.tif", frames, compression="lzw")
     (recording / "images").mkdir()
     for led, frame in enumerate(frames):

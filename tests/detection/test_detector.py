@@ -31,10 +31,8 @@ def film(side=1000, smear=SLIDE.specimen):
 
 def test_each_cell_is_counted_once_across_tiles_with_its_kind():
     """Drawn cells check the plumbing. They say nothing of accuracy on real ones."""
-    truth, found = (
-        SLIDE.specimen.cells(LEFT, TOP, 2600, 2600),
-        detector().detect(wave(film(2600)), 0.1725),
-    )
+    truth = SLIDE.specimen.cells(LEFT, TOP, 2600, 2600)
+    found = detector().detect(wave(film(2600)), 0.1725)
     partner, _ = match(boxes(truth[is_red(truth)]), boxes(found[is_red(found)]))
     assert (partner >= 0).mean() > 0.99
     assert is_red(found).sum() == pytest.approx(is_red(truth).sum(), rel=0.01)

@@ -191,11 +191,9 @@ def test_an_unsafe_destination_is_refused(lab, settings, cause):
 
 
 def test_a_webhook_is_signed_and_fhir_goes_over_tls_with_its_own_credentials(lab):
-    authority, tls, secret = (
-        trustme.CA(),
-        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH),
-        "s" * 16,
-    )
+    authority = trustme.CA()
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    secret = "s" * 16
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     with receiver(Http, mood=lambda: "redirect") as hook, receiver(Http, tls=tls) as server:
         fhir = {

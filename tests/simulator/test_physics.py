@@ -16,11 +16,9 @@ SMEAR = Slide.smear(5, 3).specimen
 @pytest.mark.parametrize("led_mm", [14.0, 14.9, 15.12, 15.4])
 def test_the_split_model_matches_plain_propagation_across_the_dark_field_boundary(led_mm):
     """The reference lights a patch on 0.7 mm of glass with the whole spherical wave."""
-    side, size, rig = (
-        padded(128),
-        4096,
-        NOMINAL_RIG.but(leds=NOMINAL_RIG.leds.but(ring_radius_mm=led_mm)),
-    )
+    side = padded(128)
+    size = 4096
+    rig = NOMINAL_RIG.but(leds=NOMINAL_RIG.leds.but(ring_radius_mm=led_mm))
     rng = np.random.default_rng(0)
     bumps = fft.ifft2(
         fft.fft2(rng.normal(size=(160, 160, 2)) @ [1, 1j])

@@ -18,9 +18,7 @@ class Emulated:
         self._child, self._sizes = child, sizes
         self.port = child.stdout.readline().strip()
         self.writes = []
-        """For each write to the chain: its bytes, three ranges of times in ns, and whether it
-        latched.
-        """
+        """Each write to the chain: its bytes, three ranges of times in ns, and if it latched."""
         self._reading = threading.Lock()
         os.set_blocking(child.stdout.fileno(), False)
 

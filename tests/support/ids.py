@@ -83,11 +83,9 @@ class FakeIds:
     def _open(self, access):
         assert access == peak.DeviceAccessType_Control
         assert not self.announced, "the last user did not clean up"
-        self.hung, self._frame_id, self.values = (
-            False,
-            0,
-            {"TriggerMode": "Off", "TLParamsLocked": 0, "ExposureTime": 5000.0},
-        )
+        self.hung = False
+        self._frame_id = 0
+        self.values = {"TriggerMode": "Off", "TLParamsLocked": 0, "ExposureTime": 5000.0}
         stream = like(
             REAL["DataStream"],
             NumBuffersAnnouncedMinRequired=3,
@@ -223,10 +221,8 @@ class FakeIds:
             0 if self.values["PixelFormat"] == "Mono12" else 4
         )
         for _ in range(2 if fault == "extra frame" else 1):
-            buffer, self._frame_id = (
-                self._queued.popleft(),
-                self._frame_id + (2 if fault == "dropped frame" else 1),
-            )
+            buffer = self._queued.popleft()
+            self._frame_id = self._frame_id + (2 if fault == "dropped frame" else 1)
             buffer.memory[:] = (
                 25 if fault in ("dark frame", "changed size", "incomplete") else frame
             )

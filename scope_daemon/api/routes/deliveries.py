@@ -4,12 +4,13 @@ from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Path
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from sqlalchemy import delete, select
 
 from scope_daemon.api.access import Administrator, Technician
 from scope_daemon.api.daemon import Parts
-from scope_daemon.api.media import Limit, Number
+from scope_daemon.api.media import Number
+from scope_daemon.api.paging import Limit
 from scope_daemon.errors import ConflictError, NotFoundError, ScopeError
 from scope_daemon.lis.observations import CONCEPTS, ESSENTIAL
 from scope_daemon.scans.destinations import SECRETS, Destination
@@ -21,9 +22,7 @@ router = APIRouter(tags=["delivery"])
 DestinationName = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
 
-class DeliveryView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
+class DeliveryView(BaseModel, from_attributes=True):
     id: int
     message_id: str
     destination: str

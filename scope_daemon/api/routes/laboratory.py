@@ -87,10 +87,8 @@ def list_controls(_: Technician, daemon: Parts) -> Controls:
 @router.put("/validation")
 def record_validation(body: NewValidation, caller: Administrator, daemon: Parts) -> Validation:
     """Results that this model gives from now on are no longer marked for research use."""
-    record, sha256 = (
-        Validation(by=caller.name, at=datetime.now(UTC), note=body.note),
-        daemon.scans.model.sha256,
-    )
+    record = Validation(by=caller.name, at=datetime.now(UTC), note=body.note)
+    sha256 = daemon.scans.model.sha256
     with daemon.store.write() as session:
         name = laboratory.validation_name(sha256, daemon.scans.simulated)
         session.merge(Document(name=name, content=record.model_dump(mode="json")))

@@ -4,14 +4,14 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, StrictBool, StringConstraints
+from pydantic import BaseModel, StrictBool, StringConstraints
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from scope_daemon.api.access import Administrator
 from scope_daemon.api.accounts import Role, hash_password, issue
 from scope_daemon.api.daemon import Parts
-from scope_daemon.api.media import Cursor, Limit
+from scope_daemon.api.paging import Cursor, Limit, newest_first
 from scope_daemon.api.routes.sessions import Password
 from scope_daemon.errors import ConflictError, NotFoundError
 from scope_daemon.scans.text import Input, Name
@@ -21,11 +21,7 @@ from scope_daemon.storage.tables import Account, AuditEntry, Credential
 router = APIRouter(tags=["accounts"])
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
-
-class AccountView(Stored):
+class AccountView(BaseModel, from_attributes=True):
     name: str
     role: Role
     disabled: bool
@@ -48,7 +44,7 @@ class NewToken(Input):
     label: Name
 
 
-class TokenView(Stored):
+class TokenView(BaseModel, from_attributes=True):
     id: str
     account: str
     label: str
@@ -60,7 +56,7 @@ class IssuedToken(TokenView):
     """Shown this once."""
 
 
-class Entry(Stored):
+class Entry(BaseModel, from_attributes=True):
     at: datetime
     actor: str
     action: str
@@ -172,16 +168,7 @@ def read_audit(
     cursor: Cursor = None,
 ) -> AuditPage:
     """Newest first."""
-    query = (
-        select(AuditEntry)
-        .where(AuditEntry.id < int(cursor or 2**62))
-        .order_by(AuditEntry.id.desc())
-    )
+    query = select(AuditEntry).filter_by(scan_id=scan_id) if scan_id else select(AuditEntry)
     with daemon.store.read() as session:
-        rows = session.scalars(
-            (query.filter_by(scan_id=scan_id) if scan_id else query).limit(limit + 1)
-        ).all()
-        more = str(rows[limit - 1].id) if len(rows) > limit else None
-        return AuditPage(
-            items=[Entry.model_validate(row) for row in rows[:limit]], next_cursor=more
-        )
+        rows, more = newest_first(session, query, AuditEntry.id, limit, cursor)
+        return AuditPage(items=[Entry.model_validate(row) for row in rows], next_cursor=more)

@@ -12,7 +12,7 @@ from sqlalchemy import or_, select
 from scope_daemon.api.access import Anyone, Technician
 from scope_daemon.api.accounts import Role
 from scope_daemon.api.daemon import Parts
-from scope_daemon.api.media import Cursor, Limit
+from scope_daemon.api.paging import Cursor, Limit, newest_first
 from scope_daemon.errors import ConflictError
 from scope_daemon.scans.orders import ENDED, Order, ScanView, State, find
 from scope_daemon.scans.signing import Report, current_report
@@ -90,12 +90,9 @@ def list_scans(
         query = query.where(
             or_(*(column.icontains(search.strip(), autoescape=True) for column in columns))
         )
-    if cursor:
-        query = query.where(Scan.number < int(cursor))
     with daemon.store.read() as session:
-        found = session.scalars(query.order_by(Scan.number.desc()).limit(limit + 1)).all()
-        more = str(found[limit - 1].number) if len(found) > limit else None
-        return ScanPage(items=[daemon.scans.view(scan) for scan in found[:limit]], next_cursor=more)
+        rows, more = newest_first(session, query, Scan.number, limit, cursor)
+        return ScanPage(items=[daemon.scans.view(scan) for scan in rows], next_cursor=more)
 
 
 @router.get("/{scan_id}")

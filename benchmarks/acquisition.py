@@ -1,0 +1,92 @@
+"""What acquisition adds to the devices' own time, on full fields."""
+
+import tempfile
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import tifffile
+
+from benchmarks.common import arguments, full_fields
+from scope_daemon.acquisition.runner import Plan, acquire
+from scope_daemon.files import write_bytes
+from scope_daemon.hardware.protocols import Cancel
+from scope_daemon.recording import Recording
+from scope_daemon.rig import FULL_SENSOR
+from scope_daemon.simulator.bench import Slide, simulated_bench
+from tests.support.rigs import Bystander
+
+EXPOSURE_MS = 9.0
+
+
+@dataclass
+class Devices:
+    """A camera and a stage that show cached fields, and count the time that they take."""
+
+    recording: Path
+    frame_s: float = 0
+    move_s: float = 0
+    busy_s: float = 0
+
+    def __post_init__(self):
+        self.bench = simulated_bench(FULL_SENSOR, Slide.smear(0, 0))
+        self._paths = sorted(self.recording.glob("field_*.tif"))
+
+    def _take(self, seconds):
+        time.sleep(seconds)
+        self.busy_s += seconds
+
+    def set_exposure(self, exposure_ms):
+        return EXPOSURE_MS
+
+    def move_to(self, target):
+        self._take(self.move_s)
+        self.bench.position = target
+
+    def grab(self):
+        """Reading a cached frame stands for the driver's copy out of its buffer."""
+        self._take(self.frame_s)
+        path = self._paths[round(self.bench.position.y_mm / 1.436) % len(self._paths)]
+        return tifffile.imread(path, key=next(iter(self.bench.board.lit)))
+
+    def microscope(self):
+        def opened(cancel):
+            return nullcontext(self)
+
+        return replace(self.bench.microscope(), camera=opened, stage=opened)
+
+
+def overhead_s(devices, folder, fields):
+    """The mean for a field, from the first one's landing on disk to the last but one's."""
+    microscope, marks = devices.microscope(), []
+
+    def recorded(count, total):
+        marks.append(time.perf_counter() - devices.busy_s)
+
+    recording = Recording.create(folder, microscope.rig)
+    acquire(microscope, recording, Plan(fields), Cancel(), Bystander(), recorded)
+    return np.diff(marks[:-1]).mean()
+
+
+def main():
+    options = arguments(__doc__, fields=16)
+    full = full_fields(options.cache)
+    for name, frame_s, move_s in (
+        ("30 frames a second and 0.2 s a move", EXPOSURE_MS / 1000 + 1 / 30, 0.2),
+        ("devices that take no time", 0, 0),
+    ):
+        with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
+            added = overhead_s(Devices(full, frame_s, move_s), Path(scratch), options.fields)
+        print(f"With {name}: {added:.2f} s added to a field")
+    content = (full / "field_000.tif").read_bytes()
+    with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
+        began = time.perf_counter()
+        for number in range(4):
+            write_bytes(Path(scratch) / str(number), content)
+        print(f"The disk alone: {(time.perf_counter() - began) / 4:.2f} s a field")
+
+
+if __name__ == "__main__":
+    main()
