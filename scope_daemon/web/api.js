@@ -13,7 +13,9 @@ export async function call(method, path, body, headers = {}) {
   const file = body instanceof Blob;
   const response = await fetch(url(path), {
     method,
-    headers: body ? { "Content-Type": file ? "text/csv" : "application/json", ...headers } : headers,
+    headers: body
+      ? { "Content-Type": file ? "text/csv" : "application/json", ...headers }
+      : headers,
     body: file ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Problem(0, "The microscope does not answer. Check that it is running.");

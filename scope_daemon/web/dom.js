@@ -13,7 +13,8 @@ export function h(selector, ...children) {
   if (classes.length) element.classList.add(...classes.filter(Boolean));
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...present(children));
   return element;
@@ -37,7 +38,11 @@ export const input = (label, name, extra = {}) =>
   h("label.field", h("span", label), h("input", { name, autocomplete: "off", ...extra }));
 
 export const textarea = (label, name, extra = {}, value = "") =>
-  h("label.field", h("span", label), h("textarea", { name, rows: 2, maxlength: 2000, ...extra }, value));
+  h(
+    "label.field",
+    h("span", label),
+    h("textarea", { name, rows: 2, maxlength: 2000, ...extra }, value),
+  );
 
 export const tick = (label, name, extra = {}) =>
   h("label.tick", h("input", { type: "checkbox", name, ...extra }), h("span", label));
@@ -60,7 +65,11 @@ export function form(selector, submit, ...children) {
     const data = new FormData(event.target);
     fill(problem);
     try {
-      await submit(Object.fromEntries([...data].filter(([, value]) => value !== "")), data, event.target);
+      await submit(
+        Object.fromEntries([...data].filter(([, value]) => value !== "")),
+        data,
+        event.target,
+      );
     } catch (error) {
       fill(problem, error.message);
     } finally {
@@ -81,13 +90,30 @@ export function dialog(title, kind, build) {
 
 export function table(headings, rows, empty) {
   if (!rows.length) return h("p.empty", empty);
-  const head = h("thead", h("tr", headings.map((text) => h("th", { scope: "col" }, text))));
-  const line = (row) => (Array.isArray(row) ? h("tr", row.map((cell) => h("td", cell))) : row);
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      headings.map((text) => h("th", { scope: "col" }, text)),
+    ),
+  );
+  const line = (row) =>
+    Array.isArray(row)
+      ? h(
+          "tr",
+          row.map((cell) => h("td", cell)),
+        )
+      : row;
   return h("div.scroll", { tabindex: 0 }, h("table", head, h("tbody", rows.map(line))));
 }
 
 export const facts = (pairs) =>
-  h("dl", pairs.filter(([, value]) => value || value === 0).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl",
+    pairs
+      .filter(([, value]) => value || value === 0)
+      .map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 export const card = (title, ...children) => h("section.card", title && h("h2", title), children);
 

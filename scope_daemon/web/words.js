@@ -36,7 +36,8 @@ const clock = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle:
 export const count = (value) => whole.format(value);
 export const percent = (value) => `${Number(value.toPrecision(3))}%`;
 export const when = (moment) => moment && clock.format(new Date(moment));
-export const duration = (seconds) => (seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`);
+export const duration = (seconds) =>
+  seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
 export function interval({ parasitemia_interval_percent: ends }) {
   return ends && `${percent(ends[0])} to ${percent(ends[1])}`;
@@ -44,5 +45,14 @@ export function interval({ parasitemia_interval_percent: ends }) {
 
 export const findings = ({ findings: found }) =>
   found.length > 0 &&
-  h("ul.findings", found.map(({ message, fields, unfit }) =>
-    h("li", message, fields.length > 0 && ` (${fields.length} field${fields.length > 1 ? "s" : ""}${unfit ? " left out" : ""})`)));
+  h(
+    "ul.findings",
+    found.map(({ message, fields, unfit }) =>
+      h(
+        "li",
+        message,
+        fields.length > 0 &&
+          ` (${fields.length} field${fields.length > 1 ? "s" : ""}${unfit ? " left out" : ""})`,
+      ),
+    ),
+  );
