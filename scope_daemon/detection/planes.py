@@ -1,5 +1,6 @@
 """The detector's input."""
 
+import cv2
 import numpy as np
 
 from scope_daemon.arrays import Complexes, Floats
@@ -14,9 +15,10 @@ def planes(field: Complexes) -> Floats:
     cent while thickness turns the phase by radians, so the modulus is given on its own, enlarged.
     """
     out = np.empty((3, *field.shape), np.float32)
-    np.subtract(field.real, 1, out=out[0])
-    np.abs(field, out=out[1])
-    out[1] -= 1
-    out[1] *= 4
-    out[2] = field.imag
+    real, modulus, imag = out.reshape(3, -1, field.shape[-1])
+    pairs = field.astype(np.complex64, copy=False).reshape(*real.shape, 1).view(np.float32)
+    cv2.split(pairs, [real, imag])
+    cv2.magnitude(real, imag, modulus)
+    out[:2] -= 1
+    modulus *= 4
     return out

@@ -11,8 +11,7 @@ from scope_daemon.arrays import Complexes, Floats
 from scope_daemon.optics.pupil import ZERNIKE
 from scope_daemon.reconstruction.epie import Batch
 from scope_daemon.reconstruction.kernels import Views, fused
-
-MODES = ("defocus", *ZERNIKE)
+from scope_daemon.threads import in_parallel
 
 
 @fused
@@ -59,8 +58,8 @@ def _normal_equations(
     return curvature, gradient
 
 
-def pupil_equations(batch: Batch) -> tuple[Floats, Floats]:
-    """Each tile's curvature (T, M, M) and gradient (T, M) for MODES, at the present estimate."""
+def _equations(batch: Batch, names: tuple[str, ...]) -> tuple[Floats, Floats]:
+    """Each tile's curvature (T, M, M) and gradient (T, M) for M modes, at the present estimate."""
     block = batch.pupils.shape[1]
     changes = np.empty((*batch.views.order.shape, block, block), np.complex64)
 
@@ -68,21 +67,24 @@ def pupil_equations(batch: Batch) -> tuple[Floats, Floats]:
         changes[:, step] = change[:, :block, :block]
 
     batch.sweep(0, keep)
-    modes = np.stack([batch.mode(name) for name in MODES], axis=-1).astype(np.float64)
-    pairs = [
-        _normal_equations(batch.spectra[n], batch.pupils[n], changes[n], batch.views, n, modes)
-        for n in range(len(changes))
-    ]
+    modes = np.stack([batch.mode(name) for name in names], axis=-1).astype(np.float64)
+    pairs = in_parallel(
+        lambda n: _normal_equations(
+            batch.spectra[n], batch.pupils[n], changes[n], batch.views, n, modes
+        ),
+        range(len(changes)),
+    )
     return np.stack([pair[0] for pair in pairs]), np.stack([pair[1] for pair in pairs])
 
 
-def newton_step(curvature: Floats, gradient: Floats, aberrations: bool) -> tuple[Floats, Floats]:
+def newton_step(batch: Batch, aberrations: bool) -> tuple[Floats, Floats]:
     """The change in each tile's own defocus (T,), and in the aberrations that all share."""
+    curvature, gradient = _equations(batch, ("defocus", *ZERNIKE) if aberrations else ("defocus",))
     own = curvature[:, 0, 0] + 1e-30
+    if not aberrations:
+        return gradient[:, 0] / own, np.zeros(len(ZERNIKE))
     coupling = curvature[:, 0, 1:] / own[:, None]
-    shared = np.zeros(len(ZERNIKE))
-    if aberrations:
-        matrix = curvature[:, 1:, 1:].sum(axis=0) - coupling.T @ curvature[:, 0, 1:]
-        matrix += np.eye(len(shared)) * (1e-3 * np.trace(matrix) + 1e-30)
-        shared = np.linalg.solve(matrix, gradient[:, 1:].sum(axis=0) - gradient[:, 0] @ coupling)
+    matrix = curvature[:, 1:, 1:].sum(axis=0) - coupling.T @ curvature[:, 0, 1:]
+    matrix += np.eye(len(ZERNIKE)) * (1e-3 * np.trace(matrix) + 1e-30)
+    shared = np.linalg.solve(matrix, gradient[:, 1:].sum(axis=0) - gradient[:, 0] @ coupling)
     return gradient[:, 0] / own - coupling @ shared, shared

@@ -17,6 +17,7 @@ from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.sampling import spectra
 from scope_daemon.reconstruction.views import bin_na, centres_um
 from scope_daemon.rig import Optics, Rig
+from scope_daemon.threads import in_parallel
 
 STEPS = 1024
 RANGE = 12
@@ -92,4 +93,6 @@ def defocus_from_opposites(pair: Array, rig: Rig, page: int) -> float | None:
 
 def measure_tiles(frames: Frames, calibration: Calibration, corners: Array, size: int) -> Floats:
     """(T,): each tile's defocus in um, NaN where there is none to be had."""
-    return np.array([measure_defocus(frames, calibration, c, size) for c in corners], float)
+    return np.array(
+        in_parallel(lambda at: measure_defocus(frames, calibration, at, size), corners), float
+    )

@@ -120,7 +120,8 @@ class Frames:
         if part.shape != out.shape:
             out.fill(0)
         seen = out[:, max(-top, 0) :, max(-left, 0) :][:, : part.shape[1], : part.shape[2]]
-        np.subtract(part, np.float32(self.black_level), out=seen, casting="unsafe")
+        for page, target in zip(part, seen, strict=True):
+            cv2.addWeighted(page, 1, page, 0, -self.black_level, target, cv2.CV_32F)
         if self.sensor:
             clipped = part >= self.ceiling
             seen -= self.sensor.offset[window]

@@ -10,7 +10,7 @@ from scope_daemon.optics.pupil import ZERNIKE
 from scope_daemon.reconstruction import screening
 from scope_daemon.reconstruction.calibration import Calibration
 from scope_daemon.reconstruction.epie import LAST_RATE, PLAIN_PASSES, Batch
-from scope_daemon.reconstruction.epry import newton_step, pupil_equations
+from scope_daemon.reconstruction.epry import newton_step
 from scope_daemon.reconstruction.focus import depth_of_field_um, measure_tiles
 from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.pose import fit_to_misfit
@@ -52,7 +52,7 @@ def _settle(
         batch.set_pupils(defocus_um, dict(zip(ZERNIKE, aberrations.tolist(), strict=True)))
         batch.sweep(1)
         batch.sweep(LAST_RATE)
-        steps_um, change = newton_step(*pupil_equations(batch), fit_pupil)
+        steps_um, change = newton_step(batch, fit_pupil)
         steps_um = np.clip(steps_um, -depth_um / 2, depth_um / 2) * fit_focus
         step_um = float(np.median(steps_um))
         if fit_focus:

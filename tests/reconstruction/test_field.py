@@ -41,11 +41,20 @@ def test_glass_is_one_everywhere_so_there_are_no_seams_or_ramps():
         assert np.abs(np.diff(lines)).max() < 0.03
 
 
-def test_a_dry_film_gets_more_passes():
-    frames, rig, truth, _ = simulate(2, phase_rad=3.5)
+@pytest.mark.parametrize(("phase_rad", "defocus_um"), [(3.5, 2.5), (4.5, -3), (5, 1.7)])
+def test_a_dry_film_is_focused_and_its_stain_is_recovered(phase_rad, defocus_um):
+    frames, rig, truth, _ = simulate(2, phase_rad=phase_rad, focus=Focus(defocus_um))
     result = reconstruct(frames, rig)
-    assert result.passes > 3
+    assert result.focus.coefficients[0] == pytest.approx(defocus_um, abs=0.3)
     assert error(result.field, truth) < 0.2
+    level = np.median(ratio := np.abs(result.field / truth))
+    assert level == pytest.approx(1, abs=0.05)
+    assert np.median(np.abs(ratio - level)) < 0.02
+
+
+def test_many_passes_do_not_diverge():
+    frames, rig, truth, _ = simulate(phase_rad=0.4)
+    assert error(reconstruct(frames, rig, Options(passes=40)).field, truth) < 0.2
 
 
 def test_aberrations_are_recovered_and_none_are_invented():
@@ -55,7 +64,7 @@ def test_aberrations_are_recovered_and_none_are_invented():
         built.rig.optics.aberrations_rad, abs=0.06
     )
     assert error(result.field, truth) < 0.6 * error(
-        reconstruct(frames, rig, Options(fit_pupil=False)).field, truth
+        reconstruct(frames, rig, Options(fit_pupil=False, passes=result.passes)).field, truth
     )
     assert not reconstruct(*plain()[:2]).calibration.rig.optics.aberrations_rad
 
