@@ -12,6 +12,7 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 from sqlalchemy import insert, select
 
+from benchmarks import calls
 from benchmarks.acquisition import Devices
 from benchmarks.common import Memory, arguments, full_fields, measured
 from scope_daemon.api.server import Network, run
@@ -60,23 +61,6 @@ async def status_calls(process, scan_id, clients=50, seconds=8):
     )
 
 
-def calls(process, heavy):
-    scan = f"/scans/{heavy}"
-    for path in (
-        "/scans",
-        "/scans?search=9999",
-        "/scans?urgent=true",
-        "/audit",
-        "/controls",
-        "/outbox",
-        "/results.csv",
-        *(scan + part for part in ("/result", "/review", "/fields", "/fields/3", "/fhir", "/hl7")),
-    ):
-        began = time.perf_counter()
-        process.get(path)
-        print(f"GET {path.replace(heavy, 'ID')}: {1000 * (time.perf_counter() - began):.0f} ms")
-
-
 def pages(page, process, heavy):
     ready = {
         "worklist": "tbody tr",
@@ -104,7 +88,6 @@ def pages(page, process, heavy):
 def main():
     options = arguments(__doc__, fields=16)
     full = full_fields(options.cache)
-    print(f"--help: {min(measured('--help')[1] for _ in range(3)):.2f} s")
     with (
         tempfile.TemporaryDirectory(dir=options.cache) as scratch,
         Process(Path(scratch).absolute() / "data") as process,
@@ -121,6 +104,7 @@ def main():
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         ).new_page(bypass_csp=True)
         page.goto(process.link)
+        stored = calls.stored_bytes(process.folder)
         memory, began = Memory(process.child.pid), time.perf_counter()
         scan = process.post(
             "/scans", {"specimen_id": "FULL", "slide_loaded": True, "fields": options.fields}
@@ -133,12 +117,18 @@ def main():
             f"{time.perf_counter() - began:.0f} s, {memory.stop():.2f} GB",
             flush=True,
         )
+        calls.review(process, whole := scan["id"])
+        kept = calls.stored_bytes(process.folder) - stored
+        print(f"Kept without frames: {kept / 1e6:.1f} MB, {kept * 40 * 365 / 1e9:.0f} GB a year")
+        copy = Path(scratch) / "backup"
+        print(f"backup: {measured('backup', copy, '--data-dir', process.folder)[1]:.1f} s")
+        shutil.rmtree(copy)
 
         scan = process.post("/scans", {"specimen_id": "BUSY", "slide_loaded": True, "fields": 10})
         process.wait(scan["id"], "analysing")
         with ThreadPoolExecutor() as apart:  # Playwright has this thread's event loop.
             apart.submit(asyncio.run, status_calls(process, scan["id"])).result()
-        calls(process, heavy)
+        calls.reads(process, whole)
         pages(page, process, heavy)
         print(f"The other scan was still {process.get('/scans/' + scan['id'])['state']}.")
         scan = process.post("/scans", {"specimen_id": "CANCEL", "slide_loaded": True})
@@ -146,6 +136,7 @@ def main():
         began = time.perf_counter()
         process.post(f"/scans/{scan['id']}/cancel")
         print(f"Cancel in mid-scan: {time.perf_counter() - began:.2f} s")
+        calls.exchanges(process, whole)
 
 
 if __name__ == "__main__":

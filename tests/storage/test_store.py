@@ -8,9 +8,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import event
+from sqlalchemy.exc import OperationalError
 
 from scope_daemon.errors import ScopeError
 from scope_daemon.scans import room
+from scope_daemon.scans.laboratory import Settings
 from scope_daemon.scans.orders import find
 from scope_daemon.storage.store import DATABASE, FORMAT, Store, stored_format
 from scope_daemon.storage.tables import Base
@@ -94,6 +96,24 @@ def test_frames_go_only_by_the_chosen_policy_oldest_signed_first(lab, monkeypatc
         f"/scans/{unsigned}/fields/0/overview"
     )
     assert lab.get(f"/scans/{old}/result")["status"] == "final"
+
+
+def test_frames_are_dropped_even_when_the_store_is_too_full_to_note_it(lab, monkeypatch):
+    scan_id, frames = with_frames(lab, "A")
+    lab.sign(scan_id, "inconclusive")
+    write = lab.scans.store.write
+
+    def write_if_there_is_room():
+        if frames.exists():
+            raise OperationalError("", None, OSError("database or disk is full"))
+        return write()
+
+    monkeypatch.setattr(lab.scans.store, "write", write_if_there_is_room)
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda path: SimpleNamespace(free=10**10 * (not frames.exists()))
+    )
+    room.make_room(lab.scans.store, 1, Settings(retention="drop_frames_when_short"))
+    assert lab.get(f"/scans/{scan_id}")["frames_dropped"]
 
 
 def test_a_full_store_refuses_clearly_and_goes_on_when_there_is_room(lab):
