@@ -21,6 +21,7 @@ FalseRate = Annotated[
     float,
     Option(min=0, max=0.5, help="The share of healthy cells that the threshold lets through."),
 ]
+STEPS = 6000
 FALSE_RATE = 0.0015
 
 
@@ -29,7 +30,7 @@ def make_set(
         Path, Argument(help="The folder with nih-cells.zip, nih-fields, txl-pbc and chula-rbc.")
     ],
     output: Annotated[Path, Option("--output", "-o")],
-    fields: Annotated[int, Option(min=0, help="Training fields, 3 MB each.")] = 1600,
+    fields: Annotated[int, Option(min=0, help="Training fields, 3 MB each.")] = 2000,
     seed: Seed = 0,
 ) -> None:
     """Pass the public photographs through the simulated microscope, to make a training set."""
@@ -49,8 +50,8 @@ def train(
     output: Annotated[
         Path, Option("--output", "-o", help="The run's folder. The same command again resumes it.")
     ],
-    steps: Steps = 6000,
-    closer_steps: CloserSteps = 6000,
+    steps: Steps = STEPS,
+    closer_steps: CloserSteps = STEPS,
     preset: Preset = "compact",
     variant: Variant = "complex",
     seed: Seed = 0,
@@ -62,15 +63,10 @@ def train(
     from scope_daemon.training import coco, runs
 
     examples = coco.part(coco.load_set(folder), "train")
-    run = runs.Run.on(
-        examples,
-        start_from,
-        steps=steps,
-        closer_steps=closer_steps,
-        preset=preset,
-        variant=variant,
-        seed=seed,
+    recipe = runs.Recipe(
+        steps=steps, closer_steps=closer_steps, preset=preset, variant=variant, seed=seed
     )
+    run = recipe.on(examples, start_from)
     with progress("Training", steps + closer_steps) as advance:
         runs.train(run, examples, output, runs.stepper(advance), start_from)
 
@@ -126,27 +122,21 @@ def cross_validate(
         Option("--output", "-o", help="A folder for each fold's run. The same command resumes."),
     ],
     folds: Annotated[int, Option(min=3)] = 5,
-    steps: Steps = 6000,
-    closer_steps: CloserSteps = 6000,
+    steps: Steps = STEPS,
+    closer_steps: CloserSteps = STEPS,
     preset: Preset = "compact",
     variant: Variant = "complex",
     seed: Seed = 0,
     false_positive_rate: FalseRate = FALSE_RATE,
 ) -> None:
-    """Evaluate k-fold by patient: train, set the threshold and test on different patients each
-    time.
-    """
-    from scope_daemon.training import coco, folding
+    """Train, set the threshold and test k times, on different patients each time."""
+    from scope_daemon.training import coco, folding, runs
 
+    recipe = runs.Recipe(
+        steps=steps, closer_steps=closer_steps, preset=preset, variant=variant, seed=seed
+    )
     with progress("Training", folds * (steps + closer_steps)) as advance:
-        settings = {
-            "steps": steps,
-            "closer_steps": closer_steps,
-            "preset": preset,
-            "variant": variant,
-            "seed": seed,
-        }
         figures = folding.cross_validate(
-            coco.load_set(folder), output, folds, settings, false_positive_rate, advance
+            coco.load_set(folder), output, folds, recipe, false_positive_rate, advance
         )
     print_json(figures)

@@ -42,9 +42,11 @@ def _crop(rng: Generator, example: Example, stored: Floats) -> tuple[Floats, Flo
 
 
 def restained(rng: Generator, amplitude: Floats, phase: Floats) -> Complexes:
-    """The wave with a little more or less stain, and a slightly wrong level of glass."""
-    amplitude = (1 + (amplitude - 1) * rng.uniform(0.88, 1.12)) * rng.normal(1, 0.015)
-    return np.asarray(amplitude * phasor(phase + rng.normal(0, 0.12)))
+    """Each (H, W) wave with a little more or less stain, and a slightly wrong level of glass."""
+    each = (*amplitude.shape[:-2], 1, 1)
+    stain = rng.uniform(0.88, 1.12, each).astype(np.float32)
+    level, lead = (spread * rng.standard_normal(each, np.float32) for spread in (0.015, 0.12))
+    return np.asarray((1 + (amplitude - 1) * stain) * (1 + level) * phasor(phase + lead))
 
 
 def _augment(rng: Generator, stored: Floats, boxes: Floats) -> tuple[Floats, Floats]:

@@ -1,65 +1,71 @@
 """The cells that the first look is unsure or wrong about, as batches for the closer look."""
 
+from itertools import product
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from scope_daemon.arrays import Array, Floats
+from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.cells import Label
 from scope_daemon.detection.detector import overlap
 from scope_daemon.detection.planes import planes
 from scope_daemon.errors import ScopeError
-from scope_daemon.optics.pupil import phasor
 from scope_daemon.training.batches import Batches, restained
+from scope_daemon.training.closer import DOUBT, SIDE
 from scope_daemon.training.coco import IGNORED, Example
-from scope_daemon.training.faster_rcnn import CLOSER_SIDE, DOUBT, FasterRcnn
+from scope_daemon.training.faster_rcnn import FasterRcnn
+from scope_daemon.training.fitting import half_precision
 
 BATCH = 96
 CASE = np.dtype([("example", "i4"), ("x", "i4"), ("y", "i4"), ("infected", "?"), ("score", "f4")])
 PIECE = 1024
 
 
-def _cases(network: FasterRcnn, example: Example, stored: Floats, number: int) -> Array:
-    device = network.anchors.device
-    amplitude, phase = torch.tensor(stored).float().numpy()
+def _first_look(network: FasterRcnn, field: Complexes) -> tuple[Floats, Floats]:
+    """Every proposed box, and its probability of "infected"."""
     found = []
-    for top in range(0, len(phase), PIECE):
-        for left in range(0, phase.shape[1], PIECE):
-            piece = np.s_[top : top + PIECE, left : left + PIECE]
-            tile = torch.from_numpy(planes(amplitude[piece] * phasor(phase[piece])))[None].to(
-                device
-            )
-            tile = functional.pad(tile, (0, -tile.shape[3] % 16, 0, -tile.shape[2] % 16))
-            looked = network.first_look(tile.contiguous(memory_format=torch.channels_last))
-            found.append(
-                torch.column_stack(looked[::2]).cpu().numpy()[:-1] + np.eye(9)[:2].T @ (left, top)
-            )
-    boxes, odds = np.split(np.concatenate(found), [4], axis=1)
+    for top, left in product(*(range(0, side, PIECE) for side in field.shape)):
+        tile = torch.from_numpy(planes(field[top : top + PIECE, left : left + PIECE]))[None]
+        tile = functional.pad(tile, (0, -tile.shape[3] % 16, 0, -tile.shape[2] % 16))
+        tile = tile.to(network.anchors.device, memory_format=torch.channels_last)
+        with torch.no_grad(), half_precision(tile.device):
+            boxes, _, odds = network.first_look(tile)
+        rows = torch.column_stack([boxes, odds[:, Label.infected]])[:-1].cpu().numpy()
+        found.append(rows + np.array([left, top, 0, 0, 0]))
+    rows = np.concatenate(found)
+    return rows[:, :4], rows[:, 4]
+
+
+def _cases(network: FasterRcnn, example: Example, number: int) -> Array:
+    """The boxes that surely hold a whole infected cell, and those that surely hold none."""
+    field = example.field()
+    boxes, scores = _first_look(network, field)
     overlaps = np.pad(overlap(boxes[:, None], example.boxes), ((0, 0), (0, 1)))
     best = overlaps.max(axis=1)
     label = np.append(example.labels, Label.healthy)[overlaps.argmax(axis=1)]
     infected = (best >= 0.5) & (label == Label.infected)
-    whole = (
-        np.abs(boxes[:, :2] - np.array(phase.shape[::-1]) / 2) + 0.45 * boxes[:, 2:]
-        < np.array(phase.shape[::-1]) / 2
-    ).all(axis=1)
+    middle = np.array(field.shape[::-1]) / 2
+    whole = (np.abs(boxes[:, :2] - middle) + 0.45 * boxes[:, 2:] < middle).all(axis=1)
     clear = (best < 0.25) | ~np.isin(label, (Label.infected, IGNORED))
     cases = np.empty(len(boxes), CASE)
     cases["example"], (cases["x"], cases["y"]) = number, boxes[:, :2].T
-    cases["infected"], cases["score"] = infected, odds[:, Label.infected]
+    cases["infected"], cases["score"] = infected, scores
     return cases[(infected & whole) | clear]
 
 
-def find_cases(network: FasterRcnn, batches: Batches) -> Array:
+def find_cases(network: FasterRcnn, examples: list[Example]) -> Array:
     network.eval()
-    with torch.no_grad():
-        return np.concatenate(
-            [
-                _cases(network, example, batches.stored(n), n)
-                for n, example in enumerate(batches.examples)
-            ]
-        )
+    return np.concatenate([_cases(network, example, n) for n, example in enumerate(examples)])
+
+
+def _crop(stored: Floats, left: int, top: int) -> Floats:
+    crop = stored[:, max(top, 0) : top + SIDE, max(left, 0) : left + SIDE]
+    if crop.shape[1:] == (SIDE, SIDE):
+        return crop
+    steps = np.arange(SIDE)
+    return stored.take(top + steps, 1, mode="clip").take(left + steps, 2, mode="clip")
 
 
 class Doubtful:
@@ -73,33 +79,20 @@ class Doubtful:
             )
         # The weight ignores the label. Drawing the first look's mistakes more often would leave
         # little but wrong labels to learn from.
-        weight = np.where(score > DOUBT, 1, 0.04)
+        weight = np.select([score > 0.95, score > DOUBT], [0.4, 1], 0.04)
         self._cumulative = np.cumsum(weight)
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([self._seed, step, 1])
-        cases = self._cases[
-            np.searchsorted(self._cumulative, rng.random(BATCH) * self._cumulative[-1])
-        ]
-        crops, half = [], CLOSER_SIDE // 2
-        for case, (right, down, turns, flip) in zip(
-            cases.tolist(), rng.integers(0, (3, 3, 4, 2), (BATCH, 4)).tolist(), strict=True
-        ):
-            stored = self._stored(case[0])
-            left = case[1] + right - 1 - half
-            top = case[2] + down - 1 - half
-            crop = stored[:, max(top, 0) : top + CLOSER_SIDE, max(left, 0) : left + CLOSER_SIDE]
-            if crop.shape[1:] != (CLOSER_SIDE, CLOSER_SIDE):
-                steps = np.arange(CLOSER_SIDE)
-                crop = stored.take(top + steps, 1, mode="clip").take(left + steps, 2, mode="clip")
-            crops.append(np.rot90(crop[:, :: 1 - 2 * flip], turns, (1, 2)))
+        drawn = rng.random(BATCH) * self._cumulative[-1]
+        cases, crops = self._cases[np.searchsorted(self._cumulative, drawn)], []
+        corners = np.column_stack([cases["x"], cases["y"]]) - SIDE // 2
+        corners += rng.integers(-2, 3, corners.shape)
+        for example, corner in zip(cases["example"].tolist(), corners.tolist(), strict=True):
+            crop = _crop(self._stored(example), *corner)
+            crops.append(
+                np.rot90(crop[:, :: 1 - 2 * rng.integers(2)], int(rng.integers(4)), (1, 2))
+            )
         amplitude, phase = torch.from_numpy(np.stack(crops, axis=1)).float().numpy()
-        waves = np.concatenate(
-            [
-                restained(rng, *part)
-                for part in zip(np.split(amplitude, 8), np.split(phase, 8), strict=True)
-            ]
-        )
-        return torch.from_numpy(planes(waves)).transpose(0, 1), torch.tensor(
-            cases["infected"].copy()
-        ).float()
+        images = torch.from_numpy(planes(restained(rng, amplitude, phase))).transpose(0, 1)
+        return images, torch.tensor(cases["infected"].copy()).float()

@@ -17,10 +17,44 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def half_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, native)
+
+
+def _as_matrix(weight: Tensor) -> Tensor:
+    """Outputs by inputs. The weights of an algebra have its components in front."""
+    return weight.flatten(0, int(weight.ndim == 5)).flatten(1)
+
+
+class _Optimiser:
+    """AdamW, and if asked Muon for the hidden layers, which then learn several times as fast."""
+
+    def __init__(self, network: nn.Module, muon: bool) -> None:
+        weights = [p for p in network.parameters() if p.ndim > 1]
+        hidden = [p for p in weights if muon and min(_as_matrix(p).shape) >= 16]
+        # Muon takes only matrices, so it is given views of the weights.
+        self._views = {p: _as_matrix(p.detach()) for p in hidden}
+        groups = [
+            {"params": [p for p in weights if p not in self._views], "weight_decay": 0.05},
+            {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0},
+        ]
+        self.parts: list[torch.optim.Optimizer] = [torch.optim.AdamW(groups, fused=True)]
+        if hidden:
+            views = list(self._views.values())
+            self.parts.append(torch.optim.Muon(views, momentum=0.9, adjust_lr_fn="match_rms_adamw"))
+
+    def step(self, rate: float) -> None:
+        for weight, view in self._views.items():
+            view.grad = None if weight.grad is None else _as_matrix(weight.grad)
+        for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = rate
+            part.step()
 
 
 def fit(
@@ -29,7 +63,8 @@ def fit(
     *,
     steps: int,
     seed: int,
-    rate: float = 4e-3,
+    rate: float,
+    muon: bool = False,
     checkpoint: bytes | None = None,
     save: Callable[[bytes], None] | None = None,
     report: Callable[[int, float], None] = lambda step, loss: None,
@@ -37,35 +72,31 @@ def fit(
     """Train in place. `save` gets a checkpoint now and then, from which a later call goes on."""
     keep_freed_memory()
     device = next(network.parameters()).device
-    groups = [
-        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": 0.05},
-        {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0},
-    ]
-    optimiser, first = torch.optim.AdamW(groups, fused=True), 0
+    optimiser, first = _Optimiser(network, muon), 0
     if checkpoint:
         state = torch.load(io.BytesIO(checkpoint), map_location=device)
         network.load_state_dict(state["network"])
-        optimiser.load_state_dict(state["optimiser"])
+        for part, saved in zip(optimiser.parts, state["optimisers"], strict=True):
+            part.load_state_dict(saved)
         first = state["step"]
     network.train()
     for step in range(first, steps):
         torch.manual_seed(seed * 1_000_003 + step)
         warmth = min(1, (step + 1) / min(100, 0.1 * steps))
-        for group in optimiser.param_groups:
-            group["lr"] = rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2
-        with torch.autocast(device.type, torch.bfloat16, _has_bfloat16(device)):
+        with half_precision(device):
             loss = loss_at(step)
-        optimiser.zero_grad()
+        network.zero_grad()
         torch.autograd.backward(loss)
         if not nn.utils.clip_grad_norm_(network.parameters(), 5).isfinite():
             raise ScopeError(
                 f"Step {step} gave a gradient that is not finite. Check the fields for NaN."
             )
-        optimiser.step()
+        optimiser.step(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
         report(step + 1, loss.item())
         if save and ((step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == steps):
             buffer = io.BytesIO()
-            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-            torch.save({**state, "step": step + 1}, buffer)
+            optimisers = [part.state_dict() for part in optimiser.parts]
+            state = {"network": network.state_dict(), "optimisers": optimisers, "step": step + 1}
+            torch.save(state, buffer)
             save(buffer.getvalue())
     network.eval()

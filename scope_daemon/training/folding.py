@@ -1,6 +1,6 @@
 """K-fold evaluation by patient."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ def cross_validate(
     examples: list[Example],
     folder: Path,
     folds: int,
-    settings: Mapping[str, object],
+    recipe: runs.Recipe,
     false_positive_rate: float,
     advance: Callable[[int], None],
 ) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def cross_validate(
         testing, tuning, training = (
             [e for e, own in zip(examples, role, strict=True) if own == n] for n in range(3)
         )
-        run, own = runs.Run.on(training, None, **settings), folder / f"fold-{tested}"
+        run, own = recipe.on(training), folder / f"fold-{tested}"
         runs.train(run, training, own, runs.stepper(advance))
         rows = export(*runs.load(own), own / "model.onnx", (tuning, testing), false_positive_rate)
         assert rows is not None

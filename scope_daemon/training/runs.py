@@ -10,44 +10,43 @@ from torch import Tensor, nn
 
 from scope_daemon.errors import ScopeError
 from scope_daemon.files import write_bytes
+from scope_daemon.training.backbone import Variant
 from scope_daemon.training.batches import Batches
 from scope_daemon.training.coco import Example
 from scope_daemon.training.doubtful import Doubtful, find_cases
-from scope_daemon.training.faster_rcnn import FasterRcnn, Variant, build
+from scope_daemon.training.faster_rcnn import FasterRcnn, build
 from scope_daemon.training.fitting import best_device, fit
 from scope_daemon.training.losses import detection_loss
 
 SETTINGS, CHECKPOINT, CLOSER = "run.json", "checkpoint.pt", "closer.pt"
 
 
-class Run(BaseModel, frozen=True):
+class Recipe(BaseModel, frozen=True):
     preset: str = "compact"
     variant: Variant = "complex"
     steps: int
     closer_steps: int
     batch: int = 12
     seed: int = 0
-    pixel_um: float
-    patients: tuple[str, ...]
-    """Those that it is trained on."""
 
-    @classmethod
-    def on(cls, examples: list[Example], start_from: Path | None, **settings: object) -> "Run":
+    def on(self, examples: list[Example], start_from: Path | None = None) -> "Run":
         sizes = {round(example.image.pixel_um, 4) for example in examples}
         if len(sizes) != 1:
             raise ScopeError(f"Training needs fields of one pixel size, not {sorted(sizes)} um.")
         earlier = load(start_from)[0] if start_from else None
-        if earlier and any(
-            settings.get(key, getattr(earlier, key)) != getattr(earlier, key)
-            for key in ("preset", "variant")
-        ):
+        if earlier and (earlier.preset, earlier.variant) != (self.preset, self.variant):
             raise ScopeError(
                 f"{start_from} is a {earlier.preset} {earlier.variant} run. Ask for the same."
             )
-        patients = sorted(
-            {*(example.patient for example in examples), *(earlier.patients if earlier else ())}
-        )
-        return cls.model_validate({**settings, "pixel_um": sizes.pop(), "patients": patients})
+        patients = {example.patient for example in examples}
+        patients.update(earlier.patients if earlier else ())
+        return Run(**self.model_dump(), pixel_um=sizes.pop(), patients=tuple(sorted(patients)))
+
+
+class Run(Recipe, frozen=True):
+    pixel_um: float
+    patients: tuple[str, ...]
+    """Those that it is trained on."""
 
 
 def stepper(advance: Callable[[int], None]) -> Callable[[int, float], None]:
@@ -97,7 +96,8 @@ def train(
             loss_at,
             steps=steps,
             seed=run.seed,
-            rate=3e-3 if run.preset == "compact" else 1e-4,
+            rate=5e-3 if run.preset == "compact" else 1e-4,
+            muon=True,
             checkpoint=(folder / name).read_bytes() if (folder / name).exists() else None,
             save=partial(write_bytes, folder / name),
             report=lambda step, loss: report(before + step, loss),
@@ -109,11 +109,11 @@ def train(
 
     stage(network, first_loss, CHECKPOINT, run.steps, 0)
     if closer := network.closer:
-        doubtful = Doubtful(find_cases(network, batches), batches, run.seed)
+        doubtful = Doubtful(find_cases(network, examples), batches, run.seed)
 
         def closer_loss(step: int) -> Tensor:
             crops, infected = doubtful[step]
-            logits = closer(crops.to(device, memory_format=torch.channels_last))
+            logits = closer(crops.to(device))
             return nn.functional.binary_cross_entropy_with_logits(logits, infected.to(device))
 
         stage(closer, closer_loss, CLOSER, run.closer_steps, run.steps)

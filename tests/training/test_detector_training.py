@@ -66,7 +66,7 @@ def run(lab_set, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     examples = coco.part(coco.load_set(lab_set), "train")
     runs.train(
-        runs.Run.on(examples, None, steps=110, closer_steps=4, batch=3),
+        runs.Recipe(steps=110, closer_steps=4, batch=3).on(examples),
         examples,
         folder,
         lambda *_: None,
@@ -122,7 +122,7 @@ def test_a_lab_exports_and_evaluates_its_model_on_unseen_patients_only(run, lab_
 def test_a_resumed_run_ends_as_an_unbroken_one(lab_set, tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "CHECKPOINT_EVERY", 3)
     examples = coco.load_set(lab_set)
-    settings = runs.Run.on(examples, None, steps=6, closer_steps=0, batch=2, variant="real")
+    settings = runs.Recipe(steps=6, closer_steps=0, batch=2, variant="real").on(examples)
 
     def power_cut(step, loss):
         if step == 5:
@@ -165,6 +165,16 @@ def test_the_papers_table_2_gives_its_table_3():
     assert list(table.values())[:8] == [kind[3] for kind in kinds]
     # The paper's table 3 averages its folds, and gives 99.10% where its own counts give 99.42%.
     assert (table["tpr"], table["tnr"]) == pytest.approx((0.9716, 0.9942), abs=1e-4)
+
+
+@pytest.mark.parametrize(("flagged", "highest"), [(0, (0.002, 0.003)), (3, (0.0099, 0.0101))])
+def test_a_source_too_small_to_bound_a_rate_counts_by_its_own_rate(flagged, highest):
+    rows = np.zeros(10_400, ROW)
+    rows["cell"], rows["sure"], rows["phase_rad"] = range(len(rows)), True, np.nan
+    rows["source"] = np.repeat(["large", "small"], [10_100, 300])
+    rows["truth"][:100], rows["score"][:115] = Label.infected, 1
+    rows["score"][len(rows) - flagged :] = 1
+    assert highest[0] < metrics.performance(rows, 0.5).false_positive_rate.high < highest[1]
 
 
 def test_cross_validation_tests_every_cell_once(lab_set, tmp_path):

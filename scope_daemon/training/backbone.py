@@ -1,0 +1,43 @@
+"""Stages of convolutions, and what each of the malaria paper's three variants feeds them."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from scope_daemon.training.algebra import ALGEBRAS, Block
+
+Variant = Literal["intensity", "real", "complex"]
+Layout = tuple[tuple[int, ...], ...]
+"""The real channels of each convolution, in stages that have pooling between them."""
+
+
+def backbone(
+    layout: Layout,
+    algebra: str,
+    inputs: int,
+    first_stride: int,
+    pool: Callable[[int], nn.Module],
+    widening: float = 1,
+) -> tuple[nn.ModuleList, list[int]]:
+    """The stages, and the real channels that each gives."""
+    stages, widths, size = nn.ModuleList(), [], len(ALGEBRAS[algebra])
+    for number, stage in enumerate(layout):
+        layers = [pool(2)] if number else []
+        for depth, width in enumerate(stage, 1):
+            stride, outputs = 1 if layers else first_stride, round(width * widening / size)
+            if (number, depth) == (len(layout) - 1, len(stage)):
+                # On the CPU, a dilated bfloat16 convolution of other widths can give NaN gradients.
+                outputs = round(outputs * size / 16) * 16 // size
+            layers.append(Block(algebra, inputs, outputs, 2 + stride, stride))
+            inputs = outputs
+        stages.append(nn.Sequential(*layers))
+        widths.append(inputs * size)
+    return stages, widths
+
+
+def channels(planes: Tensor, variant: Variant) -> Tensor:
+    if variant == "real":
+        return torch.stack([planes[:, 1], torch.atan2(planes[:, 2], planes[:, 0] + 1)], 1)
+    return planes[:, 1:2] if variant == "intensity" else planes
