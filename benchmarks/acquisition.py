@@ -1,8 +1,9 @@
 """What acquisition adds to the devices' own time, on full fields."""
 
 import tempfile
+import threading
 import time
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,13 +13,14 @@ import tifffile
 from benchmarks.common import arguments, full_fields
 from scope_daemon.acquisition.runner import Plan, acquire
 from scope_daemon.files import write_bytes
-from scope_daemon.hardware.protocols import Cancel
+from scope_daemon.hardware.protocols import Cancel, Cancelled
 from scope_daemon.recording import Recording
 from scope_daemon.rig import FULL_SENSOR
 from scope_daemon.simulator.bench import Slide, simulated_bench
 from tests.support.rigs import Bystander
 
 EXPOSURE_MS = 9.0
+FRAME_S = EXPOSURE_MS / 1000 + 1 / 30
 
 
 @dataclass
@@ -70,16 +72,42 @@ def overhead_s(devices, folder, fields):
     return np.diff(marks[:-1]).mean()
 
 
+def light_out_s(devices, folder, after_s):
+    """From a cancel to the LED board's being dark and closed."""
+    microscope, cancel, times = devices.microscope(), Cancel(), []
+
+    @contextmanager
+    def light(cancel):
+        try:
+            with microscope.light(cancel) as board:
+                yield board
+        finally:
+            times.append(time.perf_counter())
+
+    threading.Timer(after_s, lambda: (times.append(time.perf_counter()), cancel.set())).start()
+    recording = Recording.create(folder, microscope.rig)
+    with suppress(Cancelled):
+        acquire(replace(microscope, light=light), recording, Plan(9), cancel, Bystander(), max)
+    assert not devices.bench.board.lit
+    return times[1] - times[0]
+
+
 def main():
     options = arguments(__doc__, fields=16)
     full = full_fields(options.cache)
     for name, frame_s, move_s in (
-        ("30 frames a second and 0.2 s a move", EXPOSURE_MS / 1000 + 1 / 30, 0.2),
+        ("30 frames a second and 0.2 s a move", FRAME_S, 0.2),
         ("devices that take no time", 0, 0),
     ):
         with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
             added = overhead_s(Devices(full, frame_s, move_s), Path(scratch), options.fields)
         print(f"With {name}: {added:.2f} s added to a field")
+    with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
+        waits = [
+            light_out_s(Devices(full, FRAME_S), Path(scratch) / str(n), 1 + 0.13 * n)
+            for n in range(8)
+        ]
+    print(f"The light is out at most {max(waits):.2f} s after a cancel")
     content = (full / "field_000.tif").read_bytes()
     with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
         began = time.perf_counter()

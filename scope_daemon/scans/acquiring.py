@@ -68,11 +68,11 @@ class Acquiring:
             self._changed.notify_all()
 
     def cancel(self, scan_id: str) -> None:
-        """Returns once the devices have let go, so that the next scan can start at once."""
+        """The devices stop at once. A field on its way to a slow disk is not waited for."""
         with self._changed:
             if (job := self.job) and job.scan_id == scan_id:
                 job.cancel.set()
-                self._changed.wait_for(lambda: self.job is not job, 5)
+                self._changed.wait_for(lambda: self.job is not job, 0.5)
 
     def wait_until_free(self, seconds: float) -> bool:
         with self._changed:

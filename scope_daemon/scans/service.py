@@ -166,8 +166,8 @@ class Scans:
         with self.store.read() as session:
             settings = laboratory.settings(session, self.defaults)
             scanning = session.scalar(select(Scan.id).filter_by(state=State.scanning))
-        # A scan that has just ended may still be closing its devices.
-        if scanning or not self.acquiring.wait_until_free(2):
+        # A scan that has just ended may still be writing its last field.
+        if scanning or not self.acquiring.wait_until_free(5):
             raise ConflictError(BUSY)
         plan = Plan(
             order.fields or settings.max_fields,

@@ -1,4 +1,3 @@
-import itertools
 import threading
 from dataclasses import replace
 
@@ -21,21 +20,10 @@ from scope_daemon.reconstruction import reconstruct
 from scope_daemon.recording import Recording, Visit
 from scope_daemon.simulator.bench import TRAVEL, Bench, Slide, simulated_bench
 from scope_daemon.simulator.photograph import Photograph
-from tests.support.rigs import Bystander, stand_ins
+from tests.support.faults import FAULTS, STAGE_FAULTS, inject
+from tests.support.rigs import Bystander, frames_of, scan, stand_ins
 
 SHAPE = (256, 320)
-
-
-def scan(microscope, folder, plan=Plan(2), operator=Bystander()):  # noqa: B008
-    recording = (
-        Recording.open(folder) if folder.exists() else Recording.create(folder, microscope.rig)
-    )
-    acquire(microscope, recording, plan, Cancel(), operator, lambda count, total: None)
-    return recording
-
-
-def frames_of(recording):
-    return np.stack([tifffile.imread(path) for path in recording.fields().values()])
 
 
 def visits_of(recording):
@@ -113,23 +101,6 @@ def test_by_hand_the_same_field_twice_and_a_blurred_one_are_noticed(tmp_path):
     assert len(recording.fields()) == 2
 
 
-CAMERA_FAULTS = [
-    "missed trigger",
-    "dropped frame",
-    "extra frame",
-    "incomplete",
-    "changed size",
-    "dark frame",
-    "endless time-outs",
-    "unplugged",
-]
-STAGE_FAULTS = {
-    "limit switch": lambda controller: b"ALARM:1\r\n",
-    "reset in motion": lambda controller: controller.reset(),
-    "silence": lambda controller: setattr(controller, "deaf", True),
-}
-
-
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     bench = simulated_bench(SHAPE, Slide.smear(2, 4))
@@ -141,19 +112,7 @@ def rig(tmp_path_factory):
         yield rig
 
 
-def inject(rig, fault, when):
-    """`when` says of each frame's or move's number whether it goes wrong."""
-    count = itertools.count()
-    rig.camera.fault = rig.grbl.fault = lambda: None
-    if fault in STAGE_FAULTS:
-        rig.grbl.fault = lambda: when(next(count)) and STAGE_FAULTS[fault](rig.grbl)
-    elif fault == "board reset":
-        rig.camera.fault = lambda: when(next(count)) and rig.board.reset()
-    elif fault:
-        rig.camera.fault = lambda: when(next(count)) and fault
-
-
-@pytest.mark.parametrize("fault", [None, *CAMERA_FAULTS, *STAGE_FAULTS, "board reset"])
+@pytest.mark.parametrize("fault", [None, *FAULTS])
 def test_the_real_drivers_record_the_simulated_frames_through_any_one_fault(rig, tmp_path, fault):
     steps = (
         (0, 3)

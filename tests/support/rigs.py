@@ -4,8 +4,14 @@ from contextlib import contextmanager
 from functools import lru_cache
 from types import SimpleNamespace
 
+import numpy as np
+import tifffile
+
+from scope_daemon.acquisition.runner import Plan, acquire
 from scope_daemon.hardware import grbl, ids_camera, led_board
 from scope_daemon.hardware.assembly import real_microscope
+from scope_daemon.hardware.protocols import Cancel
+from scope_daemon.recording import Recording
 from scope_daemon.rig import PAPER_RIG, Wiring
 from scope_daemon.simulator.bench import TRAVEL
 from scope_daemon.simulator.terminal import serial_device
@@ -19,6 +25,18 @@ class Bystander:
 
     def show(self, frame, defocus_um):
         pass
+
+
+def scan(microscope, folder, plan=Plan(2), operator=Bystander()):  # noqa: B008
+    recording = (
+        Recording.open(folder) if folder.exists() else Recording.create(folder, microscope.rig)
+    )
+    acquire(microscope, recording, plan, Cancel(), operator, lambda count, total: None)
+    return recording
+
+
+def frames_of(recording):
+    return np.stack([tifffile.imread(path) for path in recording.fields().values()])
 
 
 @contextmanager
