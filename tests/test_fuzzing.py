@@ -18,7 +18,7 @@ from PIL import Image
 from scope_daemon.errors import ScopeError
 from scope_daemon.hardware import grbl
 from scope_daemon.hardware.protocols import Cancel, DeviceError, Position
-from scope_daemon.lis import listener, mllp
+from scope_daemon.lis import hl7v2, listener, mllp
 from scope_daemon.recording.pictures import read_rgb
 from scope_daemon.recording.tiff import read_stack
 from scope_daemon.rig import PAPER_RIG
@@ -52,6 +52,11 @@ def saved(write):
 def test_any_hl7_message_is_acknowledged(lab, content):
     senders = [Sender(application="LIS", facility="LAB", address="127.0.0.1")]
     assert hl7.parse(listener.answer(lab.scans, senders, content))["MSA.F1"] in ("AA", "AE", "AR")
+
+
+def test_a_short_hl7_message_cannot_ask_for_a_huge_text():
+    with pytest.raises(ScopeError, match="count over 99"):
+        hl7v2.Message(ORDER.replace(b"P-1", b"\\.sp99999999\\"))
 
 
 @given(st.lists(st.tuples(st.binary(max_size=9), st.text("MSH|\r é")), max_size=5))

@@ -1,5 +1,6 @@
 """HL7 2.5: a report as ORU^R01, and reading what other systems send."""
 
+import re
 from datetime import UTC, datetime
 
 import hl7
@@ -178,6 +179,9 @@ class Message:
             ) from None
         except (hl7.ParseException, IndexError, AssertionError):
             raise ScopeError("The message does not begin with an MSH segment.") from None
+        # The parser would make as many blanks as a formatting command such as \.sp9\ asks for.
+        if re.search(re.escape(self._parsed.esc) + r"\.[a-z]{2}\W*[\d_]{3}", text):
+            raise ScopeError("A formatting command in the message has a count over 99.")
 
     def count(self, name: str) -> int:
         return sum(str(part[0]) == name for part in self._parsed)
