@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import product
+from itertools import compress, product
 
 import cv2
 import numpy as np
@@ -24,6 +24,8 @@ PLAIN_PASSES = 2
 BOOSTED_PASSES = 3
 """Doubled steps find a weak object at once, but diverge if they go on."""
 MOMENTUM = np.float32(0.6)
+OPAQUE_CONTRAST = 0.55
+"""An axial frame that varies by more than this share shows metal or the like, with sharp edges."""
 
 
 @lru_cache(maxsize=32)
@@ -72,6 +74,7 @@ class Batch:
         roots = np.sqrt(np.maximum(self.counts[sparse], 0))
         means = (roots * weight).sum(axis=(2, 3))
         self._variance = ((roots - means[..., None, None]) ** 2 * weight).sum(axis=(2, 3))
+        self._translucent = (self._variance < (OPAQUE_CONTRAST * means) ** 2)[:, frames.axial]
 
         self._block = block_side(self.rig, size)
         half = int(max(-self.views.corner.min(), self.views.corner.max() + self._block))
@@ -161,7 +164,7 @@ class Batch:
             self.spectra += MOMENTUM * (self.spectra - previous)
         side = 2 * cv2.getOptimalDFTSize(round(1.2 * self._half))
         images = self.image(side)[..., :side]
-        for image in images:
+        for image in compress(images, self._translucent):
             modulus = np.abs(image) + kernels.TINY
             image *= cv2.GaussianBlur(np.minimum(modulus, kernels.ONE), (0, 0), 1.6) / modulus
         to_spectrum(images)
