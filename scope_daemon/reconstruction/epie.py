@@ -20,7 +20,7 @@ from scope_daemon.rig import Optics
 LAST_RATE = 0.6
 """The last pass takes shorter steps, so that it averages the frames' noise."""
 PLAIN_PASSES = 2
-"""An object that needs more than this is solved with momentum and a smooth modulus."""
+"""They are all that a thin object needs."""
 BOOSTED_PASSES = 3
 """Doubled steps find a weak object at once, but diverge if they go on."""
 MOMENTUM = np.float32(0.6)
@@ -172,12 +172,15 @@ class Batch:
             self.spectra[inner] = images[outer]
 
     def solve(self, passes: int) -> None:
-        thick = passes > PLAIN_PASSES
-        for _ in range(passes - 1):
-            self.leap() if thick else self.sweep(1)
-        self.sweep(0.4 if thick else LAST_RATE if passes > 1 else 1)
+        """The last two passes are always plain, and put back the detail that smoothing took."""
+        for _ in range(passes - PLAIN_PASSES):
+            self.leap()
+        if passes > 1:
+            self.sweep(1)
+        last_rate, axial_rate = (0.4, 1) if passes > PLAIN_PASSES else (LAST_RATE, LAST_RATE)
+        self.sweep(last_rate if passes > 1 else 1)
         # Only the axial frame holds the coarse amplitude, so it has the last word.
-        self._step(0, np.full_like(self.gains, 1 if thick else LAST_RATE))
+        self._step(0, np.full_like(self.gains, axial_rate))
 
     def gains_of_dark_frames(self, count: int) -> Floats:
         """The gains, over nominal, of the first dark frames, as the bright ones predict them."""

@@ -79,7 +79,7 @@ def _passes_to_converge(batch: Batch) -> int:
             break
         best = now
     batch.sweep(LAST_RATE)
-    return round(1.4 * passes)
+    return round(1.3 * passes) + PLAIN_PASSES
 
 
 def _misfits(
@@ -87,7 +87,7 @@ def _misfits(
 ) -> Floats:
     batch.set_pupils(focus(batch.points_um), aberrations_rad)
     batch.restart()
-    batch.solve(passes + 1)
+    batch.solve(passes)
     return batch.unexplained
 
 
@@ -162,12 +162,12 @@ def _tune_thick(
     sample: _Sample, focus: Surface, fit_focus: bool, fit_pose: bool
 ) -> tuple[Surface, int]:
     if fit_focus:
-        focus = _search_focus(sample.batch, focus, step=0.45, reach=4, passes=3)
+        focus = _search_focus(sample.batch, focus, step=0.45, reach=4, passes=5)
     if fit_pose:
-        rig = fit_to_misfit(sample.batch.rig, lambda rig: _misfit(sample.trial(rig), focus, {}, 4))
+        rig = fit_to_misfit(sample.batch.rig, lambda rig: _misfit(sample.trial(rig), focus, {}, 6))
         sample.adopt(rig)
     if fit_focus:
-        focus = _search_focus(sample.batch, focus, step=0.13, reach=2, passes=8)
+        focus = _search_focus(sample.batch, focus, step=0.13, reach=2, passes=9)
     sample.batch.set_pupils(focus(sample.batch.points_um), sample.batch.rig.optics.aberrations_rad)
     return focus, _passes_to_converge(sample.batch)
 
@@ -178,7 +178,9 @@ def _with_pupil(batch: Batch, focus: Surface, aberrations: Floats, passes: int) 
     known = rig.optics.aberrations_rad
     if np.linalg.norm(aberrations - [known.get(name, 0) for name in ZERNIKE]) < 0.04:
         return rig
-    better = 0.98 * _misfit(batch, focus, known, passes) > _misfit(batch, focus, fitted, passes)
+    better = 0.98 * _misfit(batch, focus, known, passes + 1) > _misfit(
+        batch, focus, fitted, passes + 1
+    )
     return rig.but(optics=rig.optics.but(aberrations_rad=fitted)) if better else rig
 
 
@@ -206,7 +208,8 @@ def tune(
         # Real pupils are not as sharp as the model's, and can mislead the pose. So the solver must
         # agree.
         nominal, fitted = (
-            _misfit(sample.trial(rig), focus, {}, 1) for rig in (frames.rig, calibration.rig)
+            _misfit(sample.trial(rig), focus, {}, PLAIN_PASSES)
+            for rig in (frames.rig, calibration.rig)
         )
         sample.adopt(frames.rig if nominal < 0.85 * fitted else calibration.rig)
     if fit_brightness:
