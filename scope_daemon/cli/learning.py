@@ -11,7 +11,7 @@ CocoSet = Annotated[
     Path,
     Argument(help="A folder with annotations.json and the reconstructed fields that it names."),
 ]
-Steps = Annotated[int, Option(min=1)]
+Steps = Annotated[int, Option(min=0, help="For the first look. 0 keeps that of --start-from.")]
 CloserSteps = Annotated[
     int, Option(min=0, help="For the closer look, which needs some thousands. 0 leaves it out.")
 ]

@@ -71,19 +71,15 @@ class Frames:
 
     @cached_property
     def black_level(self) -> float:
-        """As the rig gives it, or else the floor of the dark-field parts of the frames."""
+        """As the rig gives it, or else the frames' floor if some part of them has no light."""
         if self.rig.camera.black_level is not None:
             return self.rig.camera.black_level
-        blocks = (8, 8)
-        distance = edge_distance(self.rig, self.block_points_um(blocks))
-        floors = [
-            np.percentile(part[distance[row, column].argmin()], 0.5)
-            for row, band in enumerate(np.array_split(self.sample, blocks[0], axis=1))
-            for column, part in enumerate(np.array_split(band, blocks[1], axis=2))
-            if part.size and distance[row, column].min() < -2.5
-        ]
-        highest = 0.25 * float(np.median(self.sample[self.axial]))
-        return min(float(np.percentile(floors, 10)), highest) if floors else 0.0
+        floor = float(np.percentile(self.sample, 0.02, axis=(1, 2)).min())
+        bright = float(np.median(self.sample[self.axial]))
+        # Nearer the boundary, a ring that is a little out of place may light the frame after all.
+        if edge_distance(self.rig, self.block_points_um((8, 8))).min() < -6:
+            return min(floor, 0.25 * bright)
+        return floor if floor < 0.03 * bright else 0.0
 
     @cached_property
     def glass(self) -> Surface:

@@ -65,7 +65,7 @@ def _settle(
 
 def _is_thick(batch: Batch) -> bool:
     """An estimate that is still far from strong frames says nothing: the object is then thick."""
-    lost = np.median(batch.unexplained) > 0.45 and np.median(batch.variance) > 0.015
+    lost = np.median(batch.unexplained) > 0.38 and np.median(batch.variance) > 0.015
     return bool(lost or np.median(batch.unscattered) < THICK)
 
 
@@ -197,6 +197,10 @@ def tune(
     focus, fit_focus = Surface.flat(defocus_um or 0), defocus_um is None
     if fit_focus:
         measured = measure_tiles(frames, calibration, corners, size)
+        if fit_pose and np.isnan(measured).all():
+            # A small field of thick cells can mislead the pose so far that no focus fits it.
+            calibration = replace(calibration, rig=frames.rig)
+            measured = measure_tiles(frames, calibration, corners, size)
         if not (clear := ~np.isnan(measured)).any():
             return Tuning(calibration.rig, focus, 2, [NO_FOCUS])
         corners = corners[clear]

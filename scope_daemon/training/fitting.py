@@ -79,6 +79,14 @@ def fit(
         for part, saved in zip(optimiser.parts, state["optimisers"], strict=True):
             part.load_state_dict(saved)
         first = state["step"]
+
+    def keep(step: int) -> None:
+        if save:
+            optimisers, buffer = [part.state_dict() for part in optimiser.parts], io.BytesIO()
+            state = {"network": network.state_dict(), "optimisers": optimisers, "step": step}
+            torch.save(state, buffer)
+            save(buffer.getvalue())
+
     network.train()
     for step in range(first, steps):
         torch.manual_seed(seed * 1_000_003 + step)
@@ -93,10 +101,7 @@ def fit(
             )
         optimiser.step(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
         report(step + 1, loss.item())
-        if save and ((step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == steps):
-            buffer = io.BytesIO()
-            optimisers = [part.state_dict() for part in optimiser.parts]
-            state = {"network": network.state_dict(), "optimisers": optimisers, "step": step + 1}
-            torch.save(state, buffer)
-            save(buffer.getvalue())
+        if (step + 1) % CHECKPOINT_EVERY == 0:
+            keep(step + 1)
+    keep(steps)
     network.eval()

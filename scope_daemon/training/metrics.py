@@ -83,18 +83,13 @@ def by_phase(rows: Array) -> dict[str, Array]:
 
 
 def _across_sources(rows: Array, threshold: float) -> Rate:
-    """The pooled rate, with bounds that reach over every source and band of phase.
-
-    A part too small to expect even one error has bounds that tell only its size. Its own rate
-    counts in their place.
-    """
-    pooled = _rate(rows, threshold)
-    ends = [pooled.low, pooled.high]
-    for part in (by_source(rows) | by_phase(rows)).values():
-        own = _rate(part, threshold)
-        telling = len(set(part["cell"])) * min(pooled.value, 1 - pooled.value) >= 1
-        ends += [own.low, own.high] if telling else [own.value]
-    return Rate(value=pooled.value, low=min(ends), high=max(ends))
+    parts = by_source(rows) | by_phase(rows)
+    rates = [_rate(part, threshold) for part in parts.values()]
+    return Rate(
+        value=_rate(rows, threshold).value,
+        low=min(rate.low for rate in rates),
+        high=max(rate.high for rate in rates),
+    )
 
 
 def performance(rows: Array, threshold: float) -> Performance:

@@ -99,7 +99,7 @@ def nih_fields(data: Path) -> Iterator[Picture]:
     """For testing only. Cells whose labels are disputed are ignored."""
     for image, photo, boxes, labels in _annotated(data / "nih-fields"):
         yield Picture(
-            image["patient"],
+            f"{image['patient']}/{image['file_name']}",
             photo.picture,
             photo.cell_density,
             boxes,

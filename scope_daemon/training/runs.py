@@ -33,6 +33,8 @@ class Recipe(BaseModel, frozen=True):
         sizes = {round(example.image.pixel_um, 4) for example in examples}
         if len(sizes) != 1:
             raise ScopeError(f"Training needs fields of one pixel size, not {sorted(sizes)} um.")
+        if not (self.steps or start_from):
+            raise ScopeError("0 steps train nothing. Give more, or a run to start from.")
         earlier = load(start_from)[0] if start_from else None
         if earlier and (earlier.preset, earlier.variant) != (self.preset, self.variant):
             raise ScopeError(

@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scope_daemon.errors import ScopeError
+from scope_daemon.optics.illumination import edge_distance
 from scope_daemon.reconstruction import Options, reconstruct
+from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.stitching import TILE, spans
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.simulator.imaging import Focus
@@ -50,6 +52,13 @@ def test_a_dry_film_is_focused_and_its_stain_is_recovered(phase_rad, defocus_um)
     level = np.median(ratio := np.abs(result.field / truth))
     assert level == pytest.approx(1, abs=0.05)
     assert np.median(np.abs(ratio - level)) < 0.02
+
+
+def test_a_frame_wrongly_expected_to_be_dark_is_not_taken_for_the_black_level():
+    frames, rig, _, built = simulate(phase_rad=0.4, at_mm=(0.2, 0))
+    misplaced = rig.but(leds=rig.leds.moved(0, -0.55, 0, 0))
+    assert -6 < edge_distance(misplaced, np.zeros(2)).min() < -2.5
+    assert Frames(frames, misplaced).black_level < built.black_level + 50
 
 
 def test_many_passes_do_not_diverge():

@@ -167,14 +167,11 @@ def test_the_papers_table_2_gives_its_table_3():
     assert (table["tpr"], table["tnr"]) == pytest.approx((0.9716, 0.9942), abs=1e-4)
 
 
-@pytest.mark.parametrize(("flagged", "highest"), [(0, (0.002, 0.003)), (3, (0.0099, 0.0101))])
-def test_a_source_too_small_to_bound_a_rate_counts_by_its_own_rate(flagged, highest):
-    rows = np.zeros(10_400, ROW)
-    rows["cell"], rows["sure"], rows["phase_rad"] = range(len(rows)), True, np.nan
-    rows["source"] = np.repeat(["large", "small"], [10_100, 300])
-    rows["truth"][:100], rows["score"][:115] = Label.infected, 1
-    rows["score"][len(rows) - flagged :] = 1
-    assert highest[0] < metrics.performance(rows, 0.5).false_positive_rate.high < highest[1]
+def test_a_run_of_no_first_steps_keeps_the_earlier_runs_first_look(run, lab_set, tmp_path):
+    cli("train", lab_set, "-o", tmp_path, "--start-from", run, "--steps", 0, "--closer-steps", 2)
+    before, after = (runs.load(folder)[1] for folder in (run, tmp_path))
+    torch.testing.assert_close(before.stages.state_dict(), after.stages.state_dict())
+    assert not torch.equal(before.closer.spot.weight, after.closer.spot.weight)
 
 
 def test_cross_validation_tests_every_cell_once(lab_set, tmp_path):
