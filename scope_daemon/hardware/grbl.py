@@ -50,7 +50,12 @@ class GrblStage:
             self._port.reset_input_buffer()
             self._port.write(RESET)
             deadline = time.monotonic() + SILENCE_S
-            while not self._line().startswith("Grbl"):
+            # A slow boot's banner may come before the reset's. A status is answered after both.
+            greeted = False
+            while not (line := self._line()).startswith("<") or not greeted:
+                if line.startswith("Grbl"):
+                    greeted = True
+                    self._port.write(STATUS)
                 if time.monotonic() > deadline:
                     raise DeviceError(f"No GRBL answers at {self._port.port}. Check the port.")
         self._send("$H", answers_status=False)

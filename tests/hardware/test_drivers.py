@@ -16,7 +16,7 @@ from scope_daemon.simulator.bench import TRAVEL
 from scope_daemon.simulator.board import Board
 from scope_daemon.simulator.terminal import serial_device
 from tests.support.daemons import COMMAND
-from tests.support.grbl import FakeGrbl
+from tests.support.grbl import BANNER, FakeGrbl
 
 
 def light_at(port, boot_s=0):
@@ -94,6 +94,17 @@ def test_the_objective_comes_down_last_and_focus_is_approached_from_below():
         for z_mm in (-5, -4.9, -5.29):
             stage.move_to(Position(-10, -10, z_mm))
     assert [place.z_mm for place in grbl.path] == [-1, -5.02, -5, -5, -4.9, -4.9, -5.3, -5.29]
+
+
+def test_a_late_banner_is_not_taken_for_a_reset():
+    controller = FakeGrbl()
+
+    def answer(data):
+        return BANNER * (b"\x18" in data) + controller.answer(data)
+
+    with serial_device(answer) as port, open_grbl(TRAVEL.but(port=port), Cancel(), 0) as stage:
+        stage.move_to(target := Position(-9, -9, -5))
+        assert controller.position == target
 
 
 def test_a_soft_limit_is_explained_and_the_controller_is_left_listening():
