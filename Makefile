@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+SET := build/benchmarks/set
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Installs those of the named Debian packages that are missing.
 apt = @for name in $(1); do dpkg -s $$name >/dev/null 2>&1 || { \
@@ -28,9 +29,12 @@ flash: firmware
 
 # Rebuilds the shipped detector from the public data in DATA. Run it again to resume.
 model: .venv/test-installed
-	$(BIN)/scope-daemon make-set $(DATA) -o build/benchmarks/set
-	$(BIN)/scope-daemon train build/benchmarks/set -o build/run --steps 16500 --closer-steps 17000
-	$(BIN)/scope-daemon export build/run build/benchmarks/set -o models/malaria.onnx
+	$(BIN)/scope-daemon make-set $(DATA) -o $(SET)
+	$(BIN)/scope-daemon train $(SET) -o build/run --steps 10000 --closer-steps 20000
+	$(BIN)/scope-daemon make-set $(DATA) -o $(SET)-1 --seed 1
+	$(BIN)/scope-daemon train $(SET)-1 -o build/run-1 --seed 1 --start-from build/run \
+		--steps 0 --closer-steps 17000
+	$(BIN)/scope-daemon export build/run-1 $(SET) -o models/malaria.onnx
 
 $(BIN)/python:
 	$(if $(shell $(PYTHON) -c 'import ensurepip' 2>&1),$(call apt,python3-venv))

@@ -32,12 +32,6 @@ from scope_daemon.recording.tiff import read_stack
 from scope_daemon.results.result import WhiteCell
 
 MAX_WHITE_PICTURES = 200
-DRY_FILM = Finding(
-    code="dry_film",
-    message=(
-        "The cells delay light as a dry film's do, and more parasites are missed. Mount it in oil."
-    ),
-)
 
 
 def calibration_of(fitted: Fitted) -> Calibration:
@@ -99,7 +93,7 @@ class Analyser:
         ]
 
     def _cells(self, image: Reconstruction) -> tuple[Cells, list[Finding]]:
-        findings = [*image.findings, *[DRY_FILM] * (image.passes > 5)]
+        findings = list(image.findings)
         if not any(finding.unfit for finding in findings):
             cells = self._detector.detect(image.field, image.pixel_um)
             if not (strange := unfamiliar(looks(image.field, image.pixel_um, cells))):

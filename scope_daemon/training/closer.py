@@ -7,7 +7,7 @@ from torch.nn import functional
 from scope_daemon.training.backbone import Layout, Variant, backbone
 
 SIDE = 64
-DOUBT = 0.02
+DOUBT = 0.04
 """A cell gets the closer look if the first gives "infected" this probability."""
 
 

@@ -79,7 +79,7 @@ class Doubtful:
             )
         # The weight ignores the label. Drawing the first look's mistakes more often would leave
         # little but wrong labels to learn from.
-        weight = np.select([score > 0.95, score > DOUBT], [0.4, 1], 0.04)
+        weight = np.select([score > 0.95, score > DOUBT / 2], [0.4, 1], 0.04)
         self._cumulative = np.cumsum(weight)
 
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
