@@ -37,7 +37,7 @@ class Devices:
         self._paths = sorted(self.recording.glob("field_*.tif"))
 
     def _take(self, seconds):
-        time.sleep(seconds)
+        self._cancel.pause(seconds)
         self.busy_s += seconds
 
     def set_exposure(self, exposure_ms):
@@ -55,6 +55,7 @@ class Devices:
 
     def microscope(self):
         def opened(cancel):
+            self._cancel = cancel
             return nullcontext(self)
 
         return replace(self.bench.microscope(), camera=opened, stage=opened)

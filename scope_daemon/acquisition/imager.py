@@ -123,9 +123,9 @@ class Imager:
             frames, Calibration(self.rig), (np.array(frames.shape) - size) // 2, size
         )
 
-    def field(self, axial: Array) -> Array:
+    def field(self, axial: Array, out: Array | None = None) -> Array:
         """(L, H, W): the other frames, round an axial one that has been taken already."""
-        frames = np.empty((self.rig.leds.count, *axial.shape), axial.dtype)
+        frames = np.empty((self.rig.leds.count, *axial.shape), axial.dtype) if out is None else out
         for led in range(len(frames)):
             frames[led] = axial if led == self.axial else self.frame(led)
         if sum(map(_is_dark, frames)) > len(frames) // 6:

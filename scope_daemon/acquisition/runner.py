@@ -1,6 +1,6 @@
 """Record a slide's fields until the plan is met. It goes on from whatever is on disk already."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -79,12 +79,14 @@ def _attempt(
 
     if len(notes) >= expected():
         return
-    # One field is written while the next is taken, and no more are held.
+    # One field is written while the next is taken. Their two arrays take turns, since fresh memory
+    # can cost more than filling it.
+    arrays: deque[Array | None] = deque([None, None], maxlen=2)
     writing: Future[None] | None = None
     with ThreadPoolExecutor(1, "field writer") as writer, ExitStack() as stack:
         imager = stack.enter_context(open_imager(microscope, cancel))
         for found in _seek(stack, microscope, imager, recording, notes, cancel, operator):
-            frames = imager.field(found.axial)
+            arrays.append(frames := imager.field(found.axial, arrays[0]))
             colour = _colour_frames(imager) if plan.colour else None
             while writing and not wait([writing], 0.05).done:
                 cancel.pause()

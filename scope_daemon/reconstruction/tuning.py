@@ -19,10 +19,11 @@ from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.reconstruction.views import centres_um
 from scope_daemon.rig import Rig
 
-THICK = 0.62
+THICK = 0.45
 """An object is thick if less than this share of its light goes straight through."""
-THIN = 0.68
-"""Above this share, the plain passes are enough."""
+PASSES_BY_UNSCATTERED_SHARE = ((THICK, 0.62, 0.74), (5, 3, PLAIN_PASSES))
+BLURS_EDGES = 0.62
+"""Below this share, the spectra's edges are too faint to give the pose alone."""
 MAX_PASSES = 20
 MAX_ROUNDS = 7
 NO_FOCUS = Finding(
@@ -138,6 +139,11 @@ class _Sample:
             self.batch = self._batch_for(rig, self._corners)
         return changed
 
+    def search_pose(self, focus: Surface) -> bool:
+        return self.adopt(
+            fit_to_misfit(self.batch.rig, lambda rig: _misfit(self.trial(rig), focus, {}, 6))
+        )
+
 
 def _search_focus(batch: Batch, focus: Surface, step: float, reach: int, passes: int) -> Surface:
     """Try `reach` steps either way, each of `step` depths of field.
@@ -164,8 +170,7 @@ def _tune_thick(
     if fit_focus:
         focus = _search_focus(sample.batch, focus, step=0.45, reach=4, passes=5)
     if fit_pose:
-        rig = fit_to_misfit(sample.batch.rig, lambda rig: _misfit(sample.trial(rig), focus, {}, 6))
-        sample.adopt(rig)
+        sample.search_pose(focus)
     if fit_focus:
         focus = _search_focus(sample.batch, focus, step=0.13, reach=2, passes=9)
     sample.batch.set_pupils(focus(sample.batch.points_um), sample.batch.rig.optics.aberrations_rad)
@@ -224,7 +229,10 @@ def tune(
         focus, passes = _tune_thick(sample, focus, fit_focus, fit_pose)
         _, aberrations = _settle(sample.batch, focus, False, fit_pupil)
     else:
-        focus, passes = settled, PLAIN_PASSES + int(np.median(sample.batch.unscattered) < THIN)
+        focus, share = settled, np.median(sample.batch.unscattered)
+        passes = round(np.interp(share, *PASSES_BY_UNSCATTERED_SHARE))
+        if fit_pose and share < BLURS_EDGES and sample.search_pose(focus):
+            focus, aberrations = _settle(sample.batch, focus, fit_focus, fit_pupil)
 
     batch = sample.batch
     # Dark frames hold little light, but need more passes when they are most of the stack.
