@@ -17,6 +17,7 @@ from scope_daemon.results.result import Policy, conclude
 from scope_daemon.simulator.specimen import Mounting
 from scope_daemon.simulator.synthesis import synthesize_photograph
 from scope_daemon.training import coco, metrics, scoring
+from scope_daemon.training.photographs import CHULA_PIXEL_UM, chula_split
 
 CELLS = 200_000
 
@@ -32,10 +33,7 @@ def analysed(analyser, photograph, pixel_um, cache):
 
 def positive_photographs(analyser, options):
     notes = json.loads((options.data / "nih-fields/annotations.json").read_text())
-    found = 0
-    infected = 0
-    false = 0
-    others = 0
+    found = infected = false = others = 0
     for image in notes["images"]:
         cells = analysed(
             analyser, options.data / "nih-fields" / image["file_name"], 0.125, options.cache
@@ -67,9 +65,9 @@ def negative_photographs(analyser, options):
     notes = json.loads((options.data / "txl-pbc/annotations.json").read_text())
     sources = {
         "chula-rbc": [
-            (p, 0.17)
+            (p, CHULA_PIXEL_UM)
             for p in sorted((options.data / "chula-rbc").glob("*.jpg"))
-            if int(p.stem) // 25 % 5 == 1
+            if chula_split(p) == "test"
         ]
     }
     sources["txl-pbc"] = [

@@ -21,9 +21,9 @@ from scope_daemon.rig import Rig
 
 THICK = 0.45
 """An object is thick if less than this share of its light goes straight through."""
-PASSES_BY_UNSCATTERED_SHARE = ((THICK, 0.62, 0.74), (5, 3, PLAIN_PASSES))
 BLURS_EDGES = 0.62
 """Below this share, the spectra's edges are too faint to give the pose alone."""
+PASSES_BY_UNSCATTERED_SHARE = ((THICK, BLURS_EDGES, 0.74), (5, 3, PLAIN_PASSES))
 MAX_PASSES = 20
 MAX_ROUNDS = 7
 NO_FOCUS = Finding(
@@ -183,10 +183,8 @@ def _with_pupil(batch: Batch, focus: Surface, aberrations: Floats, passes: int) 
     known = rig.optics.aberrations_rad
     if np.linalg.norm(aberrations - [known.get(name, 0) for name in ZERNIKE]) < 0.04:
         return rig
-    better = 0.98 * _misfit(batch, focus, known, passes + 1) > _misfit(
-        batch, focus, fitted, passes + 1
-    )
-    return rig.but(optics=rig.optics.but(aberrations_rad=fitted)) if better else rig
+    old, new = (_misfit(batch, focus, pupil, passes + 1) for pupil in (known, fitted))
+    return rig.but(optics=rig.optics.but(aberrations_rad=fitted)) if new < 0.98 * old else rig
 
 
 def tune(
@@ -207,7 +205,7 @@ def tune(
             calibration = replace(calibration, rig=frames.rig)
             measured = measure_tiles(frames, calibration, corners, size)
         if not (clear := ~np.isnan(measured)).any():
-            return Tuning(calibration.rig, focus, 2, [NO_FOCUS])
+            return Tuning(calibration.rig, focus, PLAIN_PASSES, [NO_FOCUS])
         corners = corners[clear]
         focus = Surface.fit(
             centres_um(frames, corners, size), measured[clear], 0.1 * depth_of_field_um(optics)

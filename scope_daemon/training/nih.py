@@ -71,8 +71,9 @@ class Crop:
         inner = cv2.erode((self.green > 0).astype(np.uint8), np.ones((3, 3))) > 0
         filled = np.where(inner, self.green, np.median(self.green[self.green > 0])).astype(np.uint8)
         detail = np.log((cv2.medianBlur(filled, 25) + np.float32(4)) / (filled + np.float32(4)))
-        _, darkest, _, spot = cv2.minMaxLoc(cv2.GaussianBlur(detail * inner, (0, 0), 1.5))
-        return detail * inner, darkest, spot
+        detail *= inner
+        _, darkest, _, spot = cv2.minMaxLoc(cv2.GaussianBlur(detail, (0, 0), 1.5))
+        return detail, darkest, spot
 
     @cached_property
     def spot_density(self) -> float:

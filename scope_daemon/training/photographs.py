@@ -110,6 +110,12 @@ def nih_fields(data: Path) -> Iterator[Picture]:
         )
 
 
+def chula_split(path: Path) -> Split:
+    """The set names no patients. Neighbouring numbers are often one slide, and stay together."""
+    splits: list[Split] = ["train", "test", "train", "threshold", "train"]
+    return splits[int(path.stem) // 25 % 5]
+
+
 def chula_rbc(data: Path) -> Iterator[Picture]:
     """The set has no boxes, so lone objects of a red cell's size and density get one here."""
     for path in sorted((data / "chula-rbc").glob("*.jpg")):
@@ -123,10 +129,7 @@ def chula_rbc(data: Path) -> Iterator[Picture]:
         lone &= (np.minimum(left, top) > 1) & (left + wide < width - 1) & (top + tall < height - 1)
         lone &= np.maximum(wide, tall) < 60
         boxes = np.column_stack([left + wide / 2, top + tall / 2, wide, tall])[lone]
-        # The set names no patients. Neighbouring numbers are often one slide, so they stay
-        # together.
-        splits: list[Split] = ["train", "test", "train", "threshold", "train"]
-        split, labels = splits[int(path.stem) // 25 % 5], np.zeros(len(boxes), int)
+        split, labels = chula_split(path), np.zeros(len(boxes), int)
         yield Picture(
             path.name, photo.picture, photo.cell_density, boxes, labels, "chula-rbc", split, False
         )

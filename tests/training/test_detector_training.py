@@ -4,10 +4,8 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from typer.testing import CliRunner
 
 from scope_daemon.cells import Label, boxes
-from scope_daemon.cli import app
 from scope_daemon.detection.detector import Detector
 from scope_daemon.detection.planes import planes
 from scope_daemon.errors import ScopeError
@@ -16,11 +14,8 @@ from scope_daemon.simulator.bench import Slide
 from scope_daemon.training import coco, fitting, metrics, onnx_files, runs
 from scope_daemon.training.faster_rcnn import build, parameter_count
 from scope_daemon.training.scoring import ADDED, ROW
+from tests.support.commands import cli
 from tests.support.fields import LEFT, TOP
-
-
-def cli(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
 @pytest.fixture(scope="module")

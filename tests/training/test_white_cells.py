@@ -6,18 +6,13 @@ import pytest
 import tifffile
 import torch
 from PIL import Image
-from typer.testing import CliRunner
 
-from scope_daemon.cli import app
 from scope_daemon.detection.blasts import BlastScorer, cut_out, encode
 from scope_daemon.errors import ScopeError
 from scope_daemon.training import blast_network
 from scope_daemon.training.blast_data import load_crops
 from scope_daemon.training.faster_rcnn import parameter_count
-
-
-def cli(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+from tests.support.commands import cli
 
 
 def cell(colour=(70, 30, 90), glass=(0, 0, 0), grain=8, seed=0):
