@@ -140,7 +140,7 @@ def compare_algebras(
         designs.append(Design(RESNET, "rgb"))
     if resnet_weights:
         designs.insert(0, Design(RESNET, "rgb", resnet_weights))
-    with progress("Training", repeats * len(designs)) as advance:
+    with progress("Training", repeats) as advance:
         scores = experiment.run(
             load_crops(crops, pixel_um), designs, output, split, repeats, epochs, seed, advance
         )
@@ -165,21 +165,27 @@ def train_blasts(
         bool,
         Option("--microscope", help="Also learn the cells as the simulated microscope shows them."),
     ] = False,
+    teacher: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="Learn from a ResNet-18 with these weights too."),
+    ] = None,
+    calibrate: Annotated[
+        bool, Option("--calibrate", help="Set the threshold by cross-validation over subjects.")
+    ] = False,
     hold_out: HoldOut = False,
     seed: Seed = 0,
 ) -> None:
     """Train the white-cell network on the crops, and export it."""
-    from scope_daemon.training.white_cells import learning
-    from scope_daemon.training.white_cells.microscope import scanned_copies
+    from scope_daemon.training.white_cells import learning, recipe
+    from scope_daemon.training.white_cells.microscope import with_scanned_copies
 
     check_output(output)
     cells = _training_crops(crops, pixel_um, hold_out)
     with progress("Training", 1) as advance:
-        cells += scanned_copies(cells, seed) if microscope else []
-        network, info = learning.train(
-            learning.Design(algebra, encoding), cells, epochs, seed, advance
-        )
-    learning.export(network, info, output)
+        cells = with_scanned_copies(cells, seed) if microscope else cells
+        design = learning.Design(algebra, encoding)
+        model, *_ = recipe.made(design, cells, epochs, seed, advance, teacher, calibrate)
+    learning.export(model, output)
 
 
 def train_finder(
@@ -194,8 +200,9 @@ def train_finder(
 ) -> None:
     """Train the network that finds the cell in a crop, on photographs with one in the middle."""
     from scope_daemon.training.white_cells import learning
+    from scope_daemon.training.white_cells.microscope import drawn_like
 
     check_output(output)
     cells = _training_crops(crops, pixel_um, hold_out)
     with progress("Training", 1) as advance:
-        learning.train_finder(cells, epochs, seed, output, advance)
+        learning.train_finder(cells + drawn_like(cells, seed), epochs, seed, output, advance)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -10,12 +11,13 @@ from safetensors.torch import save_file
 from scope_daemon.cells import WhiteKind
 from scope_daemon.detection.blasts import BlastScorer
 from scope_daemon.detection.cell_finder import THUMBNAIL, CellFinder
+from scope_daemon.detection.cell_views import network_input
 from scope_daemon.errors import ScopeError
-from scope_daemon.training.white_cells import experiment, learning
+from scope_daemon.training.white_cells import experiment, learning, recipe
 from scope_daemon.training.white_cells.crops import load_crops
 from scope_daemon.training.white_cells.microscope import drawn_crop, through_microscope
 from scope_daemon.training.white_cells.network import FOUR_DIMENSIONAL, BlastNet, ResNet18
-from scope_daemon.training.white_cells.variation import varied_thumbnail
+from scope_daemon.training.white_cells.variation import Pictures, encoded
 from tests.support.commands import cli
 from tests.support.white_cells import disc, photograph
 
@@ -52,12 +54,12 @@ def test_a_resnet_starts_from_the_weights_that_it_is_given(tmp_path):
 
 def test_blasts_and_normal_cells_alone_train_a_model_that_onnx_runs_alike(folder, tmp_path):
     crops = load_crops([folder], None)
-    network, info = learning.train(learning.Design("B[-1,+1]", "hsv"), crops, 30, 0)
-    learning.export(network, info, tmp_path / "own.onnx")
+    (model,) = learning.train([learning.Design("B[-1,+1]", "hsv")], crops, 30, 0)
+    learning.export(model, tmp_path / "own.onnx")
     views = np.stack([learning.plain_view(crop) for crop in crops])
     exported = BlastScorer(tmp_path / "own.onnx").judge_views(views)
     assert [v.blast_score for v in exported] == pytest.approx(
-        [v.blast_score for v in learning.judge(network, info, crops)], abs=1e-3
+        [v.blast_score for v in learning.judge([model], crops)[0]], abs=1e-3
     )
     rows = json.loads(cli("classify-cells", folder, "--json", "--model", tmp_path / "own.onnx"))
     assert [r["kind"] for r in rows] == [
@@ -104,11 +106,22 @@ def test_a_table_beside_the_folder_gives_labels_and_patients(tmp_path):
 
 
 def test_the_finders_target_lies_on_the_cell():
-    rng = np.random.default_rng(0)
-    crop = drawn_crop(rng, WhiteKind.lymphocyte)
-    for _ in range(60):
-        rgb, (x, y, _) = varied_thumbnail(rng, crop)
-        assert rgb[int((y + 0.5) * THUMBNAIL), int((x + 0.5) * THUMBNAIL), 1] < 150
+    torch.manual_seed(0)
+    crop = drawn_crop(np.random.default_rng(0), WhiteKind.lymphocyte)
+    pictures, truth = Pictures([crop], np.ones(1), 60, torch.device("cpu")).thumbnails()
+    for green, (x, y, _) in zip(pictures[:, 1], truth, strict=True):
+        darkness = green.max() - green[int((y + 0.5) * THUMBNAIL), int((x + 0.5) * THUMBNAIL)]
+        assert (
+            darkness > 0.5 * (green.max() - green[green > 0].min()) or green.min() == 0 < darkness
+        )
+
+
+@pytest.mark.parametrize("encoding", ["rgb", "hsv"])
+def test_training_encodes_a_view_as_the_product_does(encoding):
+    views = np.random.default_rng(0).integers(0, [250, 200, 90], (3, 72, 72, 3), np.uint8)
+    views[0, :20], views[1, :20] = 0, 80
+    found = encoded(torch.from_numpy(views).permute(0, 3, 1, 2).float(), encoding)
+    np.testing.assert_allclose(found, network_input(views, encoding), atol=0.005)
 
 
 def test_each_copy_through_the_microscope_shows_its_own_cell():
@@ -118,3 +131,23 @@ def test_each_copy_through_the_microscope_shows_its_own_cell():
     found = BlastScorer().judge_views(np.stack([learning.plain_view(copy) for copy in copies]))
     assert len(copies) == 15
     assert [verdict.kind for verdict in found] == [copy.label for copy in copies]
+
+
+def test_twins_that_never_saw_a_subject_set_the_threshold():
+    rng = np.random.default_rng(0)
+    crops = [
+        replace(drawn_crop(rng, WhiteKind(kind)), subject=f"P{n}")
+        for n in range(6)
+        for kind in ("blast", "neutrophil")
+    ]
+    assert sorted(name for part in recipe.thirds(crops, 0) for name in part) == [
+        f"P{n}" for n in range(6)
+    ]
+    _, *twins = recipe.made(learning.Design("real", "rgb"), crops, 2, 0, calibrate=True)
+    scores, unseen = [], []
+    for twin, subjects in zip(twins, recipe.thirds(crops, 0), strict=True):
+        unseen += (own := [crop for crop in crops if crop.subject in subjects])
+        scores += [*recipe.log_odds(twin, own)]
+    assert recipe.threshold(np.array(scores), unseen) == pytest.approx(0, abs=1e-4)
+    with pytest.raises(ScopeError, match="several subjects"):
+        recipe.made(learning.Design("real", "rgb"), crops[:2], 1, 0, calibrate=True)

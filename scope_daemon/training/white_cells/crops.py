@@ -23,6 +23,8 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.recording.pictures import SUFFIXES, read_reduced
 
 GLASS = 235
+TILE = 144
+"""The pixels a side that training keeps of a crop."""
 NO_CELL = "none"
 NORMAL_KINDS = ("neutrophil", "lymphocyte", "monocyte", "eosinophil", "basophil")
 MEANINGS: dict[str, tuple[WhiteKind | None, ...]] = {
@@ -55,6 +57,8 @@ class Crop:
     name: str = ""
     microscope: bool = False
     """Whether it shows the cell as our microscope does."""
+    drawn: bool = False
+    """Whether the simulator drew it."""
 
     @cached_property
     def on_black(self) -> bool:
@@ -81,9 +85,30 @@ class Crop:
     def diameter_um(self) -> float:
         return 2 * self.pixel_um * float(np.sqrt(max(self.outline.sum(), 1) / np.pi))
 
+    @cached_property
+    def tile(self) -> Array:
+        """(4, TILE, TILE) uint8: the middle of the colours and the outline, pixel for pixel."""
+        place = Place(self.rgb.shape[1] % 2 / 2, len(self.rgb) % 2 / 2, 1)
+        border = cv2.BORDER_CONSTANT if self.on_black else cv2.BORDER_REFLECT
+        planes = [view(self.rgb, place, TILE, 1, border=border), view(self.outline, place, TILE, 1)]
+        return np.dstack(planes).transpose(2, 0, 1).copy()
+
+    @cached_property
+    def red_cell(self) -> "Crop | None":
+        """A picture with no white cell: the red cell that stands out most, far from the middle."""
+        y, x = np.indices(self.rgb.shape[:2]) - np.array(self.rgb.shape[:2])[:, None, None] / 2
+        away = np.hypot(x, y) * self.pixel_um > 14
+        away &= np.maximum(abs(x), abs(y)) < min(away.shape) / 2 - 2 / self.pixel_um
+        if self.on_black or not away.any():
+            return None
+        best = cv2.GaussianBlur(self.rgb[..., 1], (0, 0), 2 / self.pixel_um)[away].argmin()
+        red = centred(self.rgb, Place(x[away][best], y[away][best], self.pixel_um), NO_CELL)
+        red = replace(self, rgb=red.rgb, label=NO_CELL)
+        return red if red.diameter_um < 7.5 else None
+
 
 def centred(rgb: Array, place: Place, label: str) -> Crop:
-    while place.pixel_um <= PIXEL_UM / 2:
+    while place.pixel_um <= PIXEL_UM / 2 and max(rgb.shape[:2]) > TILE:
         rgb, place = halved(rgb), Place(place.x / 2, place.y / 2, 2 * place.pixel_um)
     if place.x or place.y:
         rgb = view(rgb, place, max(rgb.shape[:2]), place.pixel_um, border=cv2.BORDER_REFLECT)

@@ -4,7 +4,7 @@ import csv
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import compress, product
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from scope_daemon.files import write_bytes
 from scope_daemon.training.white_cells.crops import MEANINGS, Crop, folds
 from scope_daemon.training.white_cells.learning import Design, judge, train
 from scope_daemon.training.white_cells.network import FOUR_DIMENSIONAL
+from scope_daemon.training.white_cells.together import Advance
 
 ENCODINGS: tuple[Encoding, ...] = ("rgb", "hsv")
 CONFIGURATIONS = [Design(*pair) for pair in product(("real", *FOUR_DIMENSIONAL), ENCODINGS)]
@@ -62,7 +63,7 @@ def run(
     repeats: int,
     epochs: int,
     seed: int,
-    advance: Callable[[], None],
+    advance: Advance,
 ) -> Scores:
     folder.mkdir(parents=True, exist_ok=True)
     digest = zlib.crc32(repr([(zlib.crc32(c.rgb.tobytes()), c.label) for c in crops]).encode())
@@ -76,15 +77,17 @@ def run(
             f"{folder} holds an experiment with other settings or crops. Choose another folder."
         )
     scores: Scores = saved["scores"]
-    for repeat, design in product(range(repeats), designs):
-        name = f"{design.algebra} {design.encoding}" + (" pretrained" if design.weights else "")
-        if len(done := scores.setdefault(name, [])) <= repeat:
+    names = {f"{d.algebra} {d.encoding}" + (" pretrained" if d.weights else ""): d for d in designs}
+    for repeat in range(repeats):
+        if due := [name for name in names if len(scores.setdefault(name, [])) <= repeat]:
             part = training_part(crops, split, repeat, seed)
-            network, info = train(design, list(compress(crops, part)), epochs, seed + repeat)
-            held_out = list(compress(crops, ~part))
-            done.append(balanced_accuracy(held_out, judge(network, info, held_out)))
+            seen, unseen = list(compress(crops, part)), list(compress(crops, ~part))
+            models = train([names[name] for name in due], seen, epochs, seed + repeat, advance)
+            for name, found in zip(due, judge(models, unseen), strict=True):
+                scores[name].append(balanced_accuracy(unseen, found))
             write_bytes(path, json.dumps(saved, indent=1).encode())
-        advance()
+        else:
+            advance(1)
     return {name: values[:repeats] for name, values in scores.items() if len(values) >= repeats}
 
 

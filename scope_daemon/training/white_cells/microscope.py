@@ -1,7 +1,10 @@
 """Crops as our microscope shows them: laid on a simulated slide, imaged and reconstructed."""
 
+from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import cycle
 from math import ceil, sqrt
 
 import cv2
@@ -12,6 +15,7 @@ from scope_daemon.analysis.display import around, picture
 from scope_daemon.arrays import Floats
 from scope_daemon.cells import WhiteKind
 from scope_daemon.detection.cell_views import Place, view
+from scope_daemon.errors import ScopeError
 from scope_daemon.reconstruction import FieldImage, reconstruct
 from scope_daemon.simulator.drawing import red_cell
 from scope_daemon.simulator.imaging import Focus
@@ -25,9 +29,9 @@ TILE = 168
 """In the specimen's pixels: 29 um, so that a view of it can be turned to any angle."""
 TILE_UM = TILE * PIXEL_UM
 PER_FIELD = 256
-DRAWN_OF_EACH_KIND = 12
-MORE_DRAWN_BLASTS = 48
-"""A drawn blast is smoother than a real one, and with few to learn from passes for a lymphocyte."""
+FIELDS_AT_ONCE = 3
+MOST_DRAWN = 80
+"""Of each kind."""
 PHASES_RAD = (0.3, 0.6, 1.0, 1.0, 2.0, 3.5)
 """A red cell's delay, field by field: from a film in oil to a dry one."""
 
@@ -70,13 +74,9 @@ def through_microscope(
     """In a random order, so that no label has a field, an instrument or a phase to itself."""
     rng = np.random.default_rng(seed)
     fields = np.array_split(rng.permutation(len(crops)), ceil(len(crops) / PER_FIELD))
-    return [
-        copy
-        for number, chosen in enumerate(fields)
-        for copy in _one_field(
-            rng, [crops[n] for n in chosen], phases_rad[number % len(phases_rad)]
-        )
-    ]
+    jobs = zip(rng.spawn(len(fields)), ([crops[n] for n in f] for f in fields), cycle(phases_rad))
+    with ThreadPoolExecutor(FIELDS_AT_ONCE) as pool:
+        return [copy for field in pool.map(lambda job: _one_field(*job), jobs) for copy in field]
 
 
 def drawn_crop(rng: Generator, kind: WhiteKind) -> Crop:
@@ -88,13 +88,18 @@ def drawn_crop(rng: Generator, kind: WhiteKind) -> Crop:
         corner = at_um / PIXEL_UM + (1 + 1j) * (TILE - len(sprite.density)) / 2
         add_patch(density, sprite.density, round(corner.real), round(corner.imag))
     rgb = cv2.convertScaleAbs(np.exp(-density), alpha=GLASS)
-    return centred(rgb, Place(0, 0, PIXEL_UM), kind.value)
+    return replace(centred(rgb, Place(0, 0, PIXEL_UM), kind.value), drawn=True)
 
 
-def scanned_copies(crops: Sequence[Crop], seed: int) -> list[Crop]:
-    """The crops on glass, and a few drawn cells so that `--simulate` names its own."""
-    rng, labels = np.random.default_rng(seed), {crop.label for crop in crops}
-    kinds = [kind for kind in LOOKS if kind in labels] * DRAWN_OF_EACH_KIND
-    drawn = [drawn_crop(rng, kind) for kind in kinds]
-    blasts = [drawn_crop(rng, WhiteKind.blast) for _ in range(MORE_DRAWN_BLASTS)]
-    return through_microscope([crop for crop in crops if not crop.on_black] + drawn, seed) + blasts
+def drawn_like(crops: Sequence[Crop], seed: int) -> list[Crop]:
+    """A few drawn cells of the kinds that are on glass, so that `--simulate` names its own."""
+    rng, counts = np.random.default_rng(seed), Counter(c.label for c in crops if not c.on_black)
+    return [drawn_crop(rng, kind) for kind in LOOKS for _ in range(min(counts[kind], MOST_DRAWN))]
+
+
+def with_scanned_copies(crops: Sequence[Crop], seed: int) -> list[Crop]:
+    crops = [*crops, *drawn_like(crops, seed)]
+    on_glass = [crop for crop in crops if not crop.on_black]
+    if not on_glass:
+        raise ScopeError("--microscope needs cells on glass, and these are all on black.")
+    return crops + through_microscope(on_glass, seed)

@@ -12,7 +12,7 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.training.algebra import ALGEBRAS, Block
 
 FOUR_DIMENSIONAL = [name for name, table in ALGEBRAS.items() if len(table) == 4]
-LAYERS = ((4, 2), (8, 2), (8, 1), (16, 2), (16, 1), (32, 2), (32, 1))
+LAYERS = ((8, 2), (8, 2), (8, 1), (16, 2), (16, 1), (32, 2), (32, 1))
 """The hypercomplex channels and the stride of each 3 x 3 convolution."""
 
 
@@ -44,7 +44,7 @@ class FinderNet(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        layers = ((4, 16, 2), (16, 32, 2), (32, 48, 2), (48, 48, 1), (48, 48, 1))
+        layers = ((4, 16, 2), (16, 32, 2), (32, 32, 1), (32, 48, 2), (48, 48, 1), (48, 48, 1))
         self.votes = nn.Sequential(
             *(Block("real", inputs, width, stride=stride) for inputs, width, stride in layers),
             nn.Conv2d(48, 4, 1),
@@ -101,7 +101,9 @@ class ResNet18(nn.Module):
         self.fc = nn.Linear(512, outputs)
 
     def forward(self, image: Tensor) -> Tensor:
-        # ImageNet's mean and spread, which its weights expect.
-        image = functional.relu(self.bn1(self.conv1((image[:, 1:] - 0.45) / 0.225)))
+        # ImageNet's mean and spread, and nearer its size, which the weights expect.
+        image = functional.interpolate((image[:, 1:] - 0.45) / 0.225, None, 2, "bilinear")
+        image = image.contiguous(memory_format=torch.channels_last)
+        image = functional.relu(self.bn1(self.conv1(image)))
         image = self.layer2(self.layer1(functional.max_pool2d(image, 3, 2, 1)))
         return self.fc(self.layer4(self.layer3(image)).mean((2, 3)))

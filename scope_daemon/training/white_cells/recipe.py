@@ -1,0 +1,80 @@
+"""What `train-blasts` does: a teacher, the network, and a threshold from cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from torch import nn
+
+from scope_daemon.arrays import Floats
+from scope_daemon.cells import WhiteKind
+from scope_daemon.errors import ScopeError
+from scope_daemon.training.white_cells.crops import NORMAL_KINDS, Crop, folds
+from scope_daemon.training.white_cells.learning import RESNET, Design, Trained, chances_of, train
+from scope_daemon.training.white_cells.together import Advance
+
+TEACHERS_EPOCHS = 60
+TWINS = 3
+BLASTS_MISSED = 0.1
+MATURE_FLAGGED = 0.05
+
+
+def thirds(crops: Sequence[Crop], seed: int) -> list[set[str]]:
+    """The subjects that each twin does not learn from."""
+    named = [crop for crop in crops if crop.subject]
+    dealt = list(zip(named, folds(named, TWINS, seed), strict=True))
+    return [{str(crop.subject) for crop, fold in dealt if fold == n} for n in range(TWINS)]
+
+
+def _without(design: Design, subjects: set[str]) -> Design:
+    return replace(design, learns_from=lambda crop: crop.subject not in subjects)
+
+
+def _setting_the_threshold(crops: Sequence[Crop], subjects: set[str]) -> list[Crop]:
+    labels = ("blast", "normal", *NORMAL_KINDS)
+    found = [c for c in crops if c.subject in subjects and c.label in labels and not c.on_black]
+    if len({crop.label == "blast" for crop in found}) < 2:
+        raise ScopeError("--calibrate needs blasts and mature cells on glass of several subjects.")
+    return found
+
+
+def log_odds(model: Trained, crops: Sequence[Crop]) -> Floats:
+    chances = chances_of([model], crops)[0, :, :-1]
+    blast = model.info.kinds.index(WhiteKind.blast)
+    odds: Floats = np.log(chances[:, blast] / np.delete(chances, blast, 1).sum(1))
+    return odds
+
+
+def threshold(scores: Floats, crops: Sequence[Crop]) -> float:
+    """Midway between missing too many blasts and flagging too many mature cells."""
+    blast = np.array([crop.label == "blast" for crop in crops])
+    highest = np.quantile(scores[blast], BLASTS_MISSED)
+    return float(highest + np.quantile(scores[~blast], 1 - MATURE_FLAGGED)) / 2
+
+
+def made(
+    design: Design,
+    crops: Sequence[Crop],
+    epochs: int,
+    seed: int,
+    advance: Advance = lambda _: None,
+    teachers_weights: Path | None = None,
+    calibrate: bool = False,
+) -> list[Trained]:
+    """The network, and if it is calibrated, its twins that each left out one of `thirds`."""
+    left_out = thirds(crops, seed) if calibrate else []
+    unseen = [_setting_the_threshold(crops, subjects) for subjects in left_out]
+    teacher = None
+    if teachers_weights:
+        resnet = Design(RESNET, "rgb", teachers_weights, lambda crop: not crop.on_black)
+        teacher = train([resnet], crops, min(epochs, TEACHERS_EPOCHS), seed)[0].network
+    designs = [design, *(_without(design, subjects) for subjects in left_out)]
+    models = train(designs, crops, epochs, seed, advance, teacher)
+    if calibrate:
+        scores = [log_odds(*pair) for pair in zip(models[1:], unseen, strict=True)]
+        shift = threshold(np.concatenate(scores), [crop for part in unseen for crop in part])
+        for network, info in models:
+            *_, last = (layer for layer in network.modules() if isinstance(layer, nn.Linear))
+            last.bias.data[info.kinds.index(WhiteKind.blast)] -= shift
+    return models
