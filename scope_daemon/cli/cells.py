@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from scope_daemon.detection.blasts import BlastScorer, Verdict
     from scope_daemon.training.white_cells.crops import Crop
 
-BATCH = 16
+BATCH = 32
 
 
 def _a_number(pixel_um: float | None) -> float | None:
@@ -184,8 +184,10 @@ def train_blasts(
     with progress("Training", 1) as advance:
         cells = with_scanned_copies(cells, seed) if microscope else cells
         design = learning.Design(algebra, encoding)
-        model, *_ = recipe.made(design, cells, epochs, seed, advance, teacher, calibrate)
+        model, *twins = recipe.made(design, cells, epochs, seed, advance, teacher, calibrate)
     learning.export(model, output)
+    for line in recipe.how_the_twins_did(twins, cells, seed):
+        print(line)
 
 
 def train_finder(

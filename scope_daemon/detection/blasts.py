@@ -7,11 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import expit, softmax
 
 from scope_daemon.arrays import Array, Floats
 from scope_daemon.cells import WhiteKind
-from scope_daemon.detection.cell_finder import CellFinder
+from scope_daemon.detection.cell_finder import CellFinder, is_a_field
 from scope_daemon.detection.cell_views import Encoding, encode, network_input, view
 from scope_daemon.detection.cutouts import cut_out
 from scope_daemon.detection.models import SHIPPED, open_model
@@ -43,17 +42,20 @@ class Verdict(NamedTuple):
     reason: str | None = None
 
 
-def _unreadable(rgb: Array) -> str | None:
+def _unreadable(rgb: Array, pixel_um: float | None) -> str | None:
     if min(rgb.shape[:2]) < SMALLEST_SIDE:
         return f"The picture is too small: it needs {SMALLEST_SIDE} pixels a side."
     sample = rgb[:: len(rgb) // SMALLEST_SIDE, :: rgb.shape[1] // SMALLEST_SIDE].astype(np.int16)
     if np.abs(sample - sample[..., 1:2]).max() <= 4:
         return "The picture has no colour, and the stain's colour is needed."
+    if is_a_field(rgb, pixel_um):
+        return "The picture shows a whole field. Crop one white cell, with at most 60 um of film."
     return None
 
 
-def verdicts(chances: Floats, info: BlastInfo) -> list[Verdict]:
-    """From (N, kinds + 1) probabilities. A cell is named a blast just when its score says so."""
+def verdicts(logits: Floats, info: BlastInfo) -> list[Verdict]:
+    """From (N, kinds + 1) logits. A cell is named a blast just when its score says so."""
+    chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), dtype=float)
     blast, present = info.kinds.index(WhiteKind.blast), chances[:, :-1].sum(axis=1)
     scores = (chances[:, blast] / np.maximum(present, 1e-9)).round(4)
     rivals = np.where(np.arange(len(info.kinds)) == blast, -1, chances[:, :-1])
@@ -75,14 +77,14 @@ class BlastScorer:
     def judge_views(self, views: Array) -> list[Verdict]:
         """For (N, SIDE, SIDE, 3) views of cells whose place and size are known."""
         (logits,) = self._session.run(None, {"cells": network_input(views, self.info.encoding)})
-        return verdicts(softmax(logits.astype(float), axis=1), self.info)
+        return verdicts(logits, self.info)
 
     def _judge_cutout(self, crop: Array) -> Verdict:
         if (cutout := cut_out(crop)) is None:
             return Verdict(reason=NO_CELL)
         planes = encode(cutout[None], np.full((1, 3), 255.0), self.info.encoding)
-        score = expit(self._session.run(None, {"cells": planes})[0].item())
-        return verdicts(np.array([[score, 1 - score, 0]]), self.info)[0]
+        logit = self._session.run(None, {"cells": planes})[0].item()
+        return verdicts(np.array([[logit, 0, -np.inf]]), self.info)[0]
 
     def _judge_readable(self, crops: Sequence[tuple[Array, float | None]]) -> list[Verdict]:
         if self.info.format == 1 or not crops:
@@ -96,7 +98,7 @@ class BlastScorer:
 
     def judge(self, crops: Sequence[tuple[Array, float | None]]) -> list[Verdict]:
         """For RGB crops of one cell each, with the size of their pixels in um where it is known."""
-        reasons = [_unreadable(rgb) for rgb, _ in crops]
+        reasons = [_unreadable(*crop) for crop in crops]
         readable = [crop for crop, reason in zip(crops, reasons, strict=True) if not reason]
         found = iter(self._judge_readable(readable))
         return [Verdict(reason=reason) if reason else next(found) for reason in reasons]

@@ -20,6 +20,12 @@ CROP_SIDE = 1024
 """A crop of one cell gains nothing from more pixels than this."""
 SUFFIXES = {".tif", ".tiff", ".png", ".bmp", ".jpg", ".jpeg"}
 PLAIN = (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+CODECS = {
+    "JPEG": (imagecodecs.jpeg8_decode, b"\xff\xd9"),
+    "PNG": (imagecodecs.png_decode, b"IEND\xaeB`\x82"),
+}
+"""Each with the bytes that end a whole file."""
+IDLE_NOTES = {"jfif", "jfif_version", "jfif_unit", "jfif_density", "dpi"}
 _one_large_picture = threading.Lock()
 
 
@@ -47,17 +53,24 @@ def _in_8_bits(values: Array) -> Array:
     return (counts / 2.0 ** (bits - 8)).astype(np.uint8)
 
 
-def _from_samples(samples: Array, orientation: int) -> Image.Image:
+def _upright_rgb(image: Image.Image) -> Array:
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _from_samples(samples: Array, orientation: int) -> Array:
     """(H, W, C) of grey or RGB, with or without a last plane of opacity."""
     colours = 3 if samples.shape[2] >= 3 else 1
     parts = [_in_8_bits(part) for part in np.dsplit(samples, [colours]) if part.size]
     pixels = np.dstack(parts)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     image.getexif()[ExifTags.Base.Orientation] = orientation
-    return image
+    return _upright_rgb(image)
 
 
-def _by_tifffile(tiff: tifffile.TiffFile, name: str, longest: int) -> tuple[Image.Image, int]:
+def _by_tifffile(tiff: tifffile.TiffFile, name: str, longest: int) -> tuple[Array, int]:
     """Colours may be interleaved, or planes, or pages as ImageJ and OME save channels."""
     series = tiff.series[0]
     sides = (series.sizes["height"], series.sizes["width"])
@@ -71,7 +84,18 @@ def _by_tifffile(tiff: tifffile.TiffFile, name: str, longest: int) -> tuple[Imag
     return _from_samples(samples.reshape(*samples.shape[:2], planes), orientation), step
 
 
-def _by_pillow(file: IO[bytes], name: str, longest: int) -> tuple[Image.Image, int]:
+def _at_full_size(image: Image.Image, file: IO[bytes]) -> Array:
+    """A whole file of nothing but RGB pixels goes to a codec that takes a third less time."""
+    if image.mode == "RGB" and image.format in CODECS and image.info.keys() <= IDLE_NOTES:
+        decode, ending = CODECS[image.format]
+        file.seek(0)
+        content = file.read(4 * image.width * image.height)
+        if content.endswith(ending) and b"eXIf" not in content:
+            return np.asarray(decode(content))
+    return _upright_rgb(image)
+
+
+def _by_pillow(file: IO[bytes], name: str, longest: int) -> tuple[Array, int]:
     image = Image.open(file, formats=("JPEG", "PNG", "BMP", "TIFF"))
     step = _step(image.size, longest)
     with _room_for(name, image.width * image.height):
@@ -80,15 +104,15 @@ def _by_pillow(file: IO[bytes], name: str, longest: int) -> tuple[Image.Image, i
             file.seek(0)
             samples = np.atleast_3d(imagecodecs.png_decode(file.read()))[::step, ::step].copy()
             return _from_samples(samples, 1), step
-        image.load()
         if step == 1:
-            return image, step
+            return _at_full_size(image, file), step
         size, start = [-(-side // step) for side in image.size], (1 - step) / 2
         every = (step, 0, start, 0, step, start)
-        return image.transform((size[0], size[1]), Image.Transform.AFFINE, every), step
+        reduced = image.transform((size[0], size[1]), Image.Transform.AFFINE, every)
+        return _upright_rgb(reduced), step
 
 
-def _decode(file: IO[bytes], name: str, longest: int) -> tuple[Image.Image, int]:
+def _decode(file: IO[bytes], name: str, longest: int) -> tuple[Array, int]:
     is_tiff = file.read(2) in (b"II", b"MM")
     file.seek(0)
     if is_tiff:
@@ -111,12 +135,7 @@ def read_reduced(
         raise ScopeError(f"Cannot read {name}: {error.strerror}.") from None
     try:
         with opened as file:
-            image, step = _decode(file, name, longest)
-            ImageOps.exif_transpose(image, in_place=True)
-        if image.has_transparency_data:
-            black = Image.new("RGBA", image.size, "black")
-            image = Image.alpha_composite(black, image.convert("RGBA"))
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB")), step
+            return _decode(file, name, longest)
     except (ScopeError, MemoryError):
         raise
     except Image.DecompressionBombError:

@@ -86,6 +86,17 @@ def test_a_picture_without_a_score_says_why(scorer):
             assert words in reason
 
 
+def test_a_whole_field_is_refused_and_a_large_crop_is_not(scorer):
+    field = np.vstack(
+        [np.hstack([photograph("neutrophil", n + m) for n in range(8)]) for m in range(8)]
+    )
+    eyepiece = field * (np.hypot(*np.ogrid[-672:672, -672:672]) < 672)[..., None]
+    for crop in ((field, None), (eyepiece, None), (field[::3, ::3], 0.5175)):
+        assert "whole field" in scorer.judge([crop])[0].reason
+    granular = cv2.resize(photograph("basophil")[40:-40, 40:-40], None, fx=9, fy=9)
+    assert scorer.judge([(granular, None)])[0].kind == "basophil"
+
+
 def test_a_model_of_format_1_scores_its_cut_outs_as_it_did(tmp_path):
     """Its logit is the mean of its input: a disc 80 pixels wide in 100, in three planes of four."""
     cells = helper.make_tensor_value_info("cells", 1, ["n", 4, 100, 100])

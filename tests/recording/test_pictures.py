@@ -75,6 +75,13 @@ def test_every_format_keeps_the_same_pixels_when_reduced(longest):
         np.testing.assert_array_equal(rgb, RGB[::step, ::step])
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_note_in_the_file_changes_no_pixel(kind):
+    smooth = Image.fromarray(cv2.resize(RGB, None, fx=4, fy=4))
+    plain, noted = (by_pillow(smooth, kind, **note) for note in ({}, {"exif": Image.Exif()}))
+    np.testing.assert_array_equal(read_rgb(plain, "x"), read_rgb(noted, "x"))
+
+
 def test_what_is_transparent_is_black_and_a_turned_picture_is_upright():
     opaque = RGB[..., :1] > 100
     rgba = np.dstack([RGB, 255 * opaque.astype("u1")])
@@ -103,6 +110,7 @@ def test_refusals_name_the_cause(tmp_path):
         (tmp_path / "lost.png", "No such file"),
         (io.BytesIO(b""), "not a whole"),
         (io.BytesIO(whole[: len(whole) // 2]), "not a whole"),
+        (io.BytesIO(by_pillow(Image.fromarray(RGB), "JPEG").getvalue()[:-200]), "not a whole"),
         (tiff(np.zeros((13, 20, 20), "u1")), "13 planes"),
         (by_pillow(Image.new("1", (9000, 9000)), "PNG"), "more than 80,000,000 pixels"),
     ):

@@ -149,5 +149,7 @@ def test_twins_that_never_saw_a_subject_set_the_threshold():
         unseen += (own := [crop for crop in crops if crop.subject in subjects])
         scores += [*recipe.log_odds(twin, own)]
     assert recipe.threshold(np.array(scores), unseen) == pytest.approx(0, abs=1e-4)
+    lines = list(recipe.how_the_twins_did(twins, crops, 0))
+    assert ["of 2 mature cells of 2 subjects" in line for line in lines] == [True] * 3
     with pytest.raises(ScopeError, match="several subjects"):
         recipe.made(learning.Design("real", "rgb"), crops[:2], 1, 0, calibrate=True)

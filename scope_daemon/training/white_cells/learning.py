@@ -138,7 +138,7 @@ def plain_view(crop: Crop) -> Array:
     return view(crop.rgb, Place(0, 0, zoom * crop.pixel_um))
 
 
-def chances_of(models: Sequence[Trained], crops: Sequence[Crop]) -> Floats:
+def logits_of(models: Sequence[Trained], crops: Sequence[Crop]) -> Floats:
     """(models, crops, kinds + 1)."""
     device = next(models[0].network.parameters()).device
     views = torch.from_numpy(np.stack([plain_view(crop) for crop in crops])).to(device)
@@ -148,12 +148,12 @@ def chances_of(models: Sequence[Trained], crops: Sequence[Crop]) -> Floats:
             torch.cat([network(encoded(part.float(), info.encoding)) for part in parts])
             for network, info in models
         ]
-    return torch.stack(logits).double().softmax(2).cpu().numpy()
+    return torch.stack(logits).cpu().numpy()
 
 
 def judge(models: Sequence[Trained], crops: Sequence[Crop]) -> list[list[Verdict]]:
-    found = zip(chances_of(models, crops), models, strict=True)
-    return [verdicts(chances, model.info) for chances, model in found]
+    found = zip(logits_of(models, crops), models, strict=True)
+    return [verdicts(logits, model.info) for logits, model in found]
 
 
 def export(model: Trained, path: Path) -> None:

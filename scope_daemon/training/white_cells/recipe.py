@@ -1,6 +1,6 @@
 """What `train-blasts` does: a teacher, the network, and a threshold from cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from scope_daemon.arrays import Floats
 from scope_daemon.cells import WhiteKind
 from scope_daemon.errors import ScopeError
 from scope_daemon.training.white_cells.crops import NORMAL_KINDS, Crop, folds
-from scope_daemon.training.white_cells.learning import RESNET, Design, Trained, chances_of, train
+from scope_daemon.training.white_cells.learning import RESNET, Design, Trained, logits_of, train
 from scope_daemon.training.white_cells.together import Advance
 
 TEACHERS_EPOCHS = 60
@@ -31,18 +31,22 @@ def _without(design: Design, subjects: set[str]) -> Design:
     return replace(design, learns_from=lambda crop: crop.subject not in subjects)
 
 
+def _blasts_and_mature(crops: Sequence[Crop], subjects: set[str], on_black: bool) -> list[Crop]:
+    own = (crop for crop in crops if crop.subject in subjects and crop.on_black == on_black)
+    return [crop for crop in own if crop.label in ("blast", "normal", *NORMAL_KINDS)]
+
+
 def _setting_the_threshold(crops: Sequence[Crop], subjects: set[str]) -> list[Crop]:
-    labels = ("blast", "normal", *NORMAL_KINDS)
-    found = [c for c in crops if c.subject in subjects and c.label in labels and not c.on_black]
+    found = _blasts_and_mature(crops, subjects, on_black=False)
     if len({crop.label == "blast" for crop in found}) < 2:
         raise ScopeError("--calibrate needs blasts and mature cells on glass of several subjects.")
     return found
 
 
 def log_odds(model: Trained, crops: Sequence[Crop]) -> Floats:
-    chances = chances_of([model], crops)[0, :, :-1]
+    logits = logits_of([model], crops)[0, :, :-1]
     blast = model.info.kinds.index(WhiteKind.blast)
-    odds: Floats = np.log(chances[:, blast] / np.delete(chances, blast, 1).sum(1))
+    odds: Floats = logits[:, blast] - np.logaddexp.reduce(np.delete(logits, blast, 1), axis=1)
     return odds
 
 
@@ -78,3 +82,16 @@ def made(
             *_, last = (layer for layer in network.modules() if isinstance(layer, nn.Linear))
             last.bias.data[info.kinds.index(WhiteKind.blast)] -= shift
     return models
+
+
+def how_the_twins_did(twins: Sequence[Trained], crops: Sequence[Crop], seed: int) -> Iterator[str]:
+    for twin, subjects in zip(twins, thirds(crops, seed), strict=False):
+        for background in ("glass", "black"):
+            if unseen := _blasts_and_mature(crops, subjects, background == "black"):
+                blast = np.array([crop.label == "blast" for crop in unseen])
+                flagged = log_odds(twin, unseen) > 0
+                yield (
+                    f"On {background}, a twin flags {flagged[blast].sum()} of {blast.sum()} blasts "
+                    f"and {flagged[~blast].sum()} of {(~blast).sum()} mature cells of "
+                    f"{len({crop.subject for crop in unseen})} subjects that it left out."
+                )
