@@ -31,6 +31,10 @@ def explain(error: Invalid) -> str:
     ).strip()
 
 
+class WrongFieldError(ScopeError, ValueError):
+    """For a validator of several keys together, to say which of them is to be mended."""
+
+
 class NotFoundError(ScopeError):
     pass
 

@@ -1,8 +1,10 @@
 """Which keys of a request are wrong, in words that can stand beside a form's field."""
 
-from typing import Any, Literal
+from typing import Any
 
-from scope_daemon.errors import Invalid
+from pydantic import BaseModel
+
+from scope_daemon.errors import Invalid, WrongFieldError
 
 MOST = 20
 _WORDS = {
@@ -19,21 +21,31 @@ _WORDS = {
     "ip_any_address": "enter an IP address, such as 192.0.2.7",
     "url_parsing": "enter a whole address, such as https://lis.example/fhir",
 }
-FieldError = dict[Literal["field", "message"], str]
-"""The field is empty if the fault lies in several keys together."""
+
+
+class FieldError(BaseModel, use_attribute_docstrings=True):
+    field: str
+    """Empty if the fault lies in several keys together."""
+    message: str
+    inside: list[str] = []
+    """The keys that lead from `field` to the wrong value."""
 
 
 def _field_error(fault: dict[str, Any]) -> FieldError:
     field, *inside = fault["loc"][1:] or [""]
+    if isinstance(cause := fault.get("ctx", {}).get("error"), WrongFieldError):
+        field = field or cause.field
     words = fault["msg"].removeprefix("Value error, ").removesuffix(".")
     if known := _WORDS.get(fault["type"]):
         words = known.format(**fault.get("ctx", {}))
     if inside:
         place = (f"line {part + 1}" if isinstance(part, int) else part for part in inside)
-        words = f"{', '.join(place)}: {words}"
+        words = f"{', '.join(place).replace('_', ' ')}: {words}"
     message = f"{words[:1].upper()}{words[1:]}."
-    field, message = (text.encode(errors="replace").decode() for text in (str(field), message))
-    return {"field": field, "message": message}
+    field, message, *inside = (
+        str(part).encode(errors="replace").decode() for part in (field, message, *inside)
+    )
+    return FieldError(field=field, message=message, inside=inside)
 
 
 def field_errors(error: Invalid) -> list[FieldError]:

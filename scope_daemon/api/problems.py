@@ -71,7 +71,7 @@ async def answer(_: Request, error: Exception) -> JSONResponse:
         return problem(409, str(error), kind="stale")
     if isinstance(error, ScopeError):
         status = next((n for kind, n in STATUS.items() if isinstance(error, kind)), 422)
-        at_fault: FieldError = {"field": error.field or "", "message": str(error)}
+        at_fault = FieldError(field=error.field or "", message=str(error))
         return problem(status, str(error), errors=[at_fault] if error.field else [])
     if isinstance(error, DBAPIError | OSError):
         log.error("cannot use the data folder", cause=type(error).__name__)

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.actions import Role
 from scope_daemon.errors import ConflictError, NotFoundError
+from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.credentials import (
     CREDENTIALS,
@@ -46,7 +47,7 @@ class NewAccount(Input):
     password: Password | None = None
 
 
-class AccountChange(Input):
+class AccountChange(Change):
     role: Role | None = None
     password: Password | None = None
     disabled: StrictBool | None = None
@@ -100,6 +101,7 @@ def change_account(lab: Laboratory, name: str, body: AccountChange, caller: Call
     hashed = body.password and hash_password(body.password)
     with lab.store.write() as session:
         account = _account(session, name)
+        body.require_unchanged(AccountView.model_validate(account).model_dump(mode="json"))
         if account.name == caller.name and (body.disabled or body.role not in (None, caller.role)):
             raise ConflictError(
                 "Another administrator must disable or demote you, so that one is always left."

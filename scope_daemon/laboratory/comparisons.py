@@ -21,6 +21,7 @@ from scope_daemon.clinical.comparison import (
 from scope_daemon.clinical.report import Report
 from scope_daemon.clinical.result import Outcome
 from scope_daemon.errors import ConflictError, NotFoundError, ScopeError
+from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import scans_numbered
 from scope_daemon.storage.store import audit
@@ -35,6 +36,10 @@ class Plan(Input):
     reference_method: LongName
     """Such as "Giemsa thick and thin films, two microscopists"."""
     criteria: Criteria = Criteria()
+
+
+class PlanChange(Change, Plan):
+    pass
 
 
 class ComparisonSummary(BaseModel, from_attributes=True, use_attribute_docstrings=True):
@@ -131,9 +136,12 @@ def begin_comparison(lab: Laboratory, plan: Plan, actor: str) -> ComparisonView:
     return get_comparison(lab, row.id)
 
 
-def change_plan(lab: Laboratory, comparison_id: str, plan: Plan, actor: str) -> ComparisonView:
+def change_plan(
+    lab: Laboratory, comparison_id: str, plan: PlanChange, actor: str
+) -> ComparisonView:
     with lab.store.write() as session:
         row = _open(session, comparison_id)
+        plan.require_unchanged(row.plan)
         before, row.plan = row.plan, plan.model_dump()
         audit(session, actor, "change comparison", comparison=row.id, **row.plan, before=before)
     return get_comparison(lab, comparison_id)

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AnyUrl, Field, StringConstraints, UrlConstraints, model_validator
 
 from scope_daemon.clinical.result import Result
+from scope_daemon.errors import WrongFieldError
 from scope_daemon.text import Input, Name
 
 Secret = Annotated[str, StringConstraints(pattern=r"^([!-~]([ -~]*[!-~])?)?$", max_length=4096)]
@@ -57,8 +58,9 @@ class Dialect(Input):
     @model_validator(mode="after")
     def _enough_for_a_form(self) -> Self:
         if self.form and not (self.opens_encounters and self.enterer and self.patient_id_authority):
-            raise ValueError(
-                "a form needs a provider, a location, an enterer and the patients' authority"
+            raise WrongFieldError(
+                "a form needs a provider, a location, an enterer and the patients' authority",
+                field="form",
             )
         return self
 
@@ -89,20 +91,23 @@ class Destination(Dialect):
     @model_validator(mode="after")
     def _sound(self) -> Self:
         if (self.kind == "hl7") != self.url.scheme.startswith("mllp"):
-            raise ValueError(
-                "hl7 needs an mllp or mllps address, and the other kinds http or https"
+            raise WrongFieldError(
+                "HL7 needs an mllp or mllps address, and the other kinds http or https", field="url"
             )
         if self.kind == "hl7" and not self.url.port:
-            raise ValueError("an MLLP address needs a port")
+            raise WrongFieldError("an MLLP address needs a port", field="url")
         if self.url.username or self.url.password:
-            raise ValueError("put credentials in authorization, not in the address")
+            raise WrongFieldError(
+                "put credentials in authorization, not in the address", field="url"
+            )
         if not (
             self.url.scheme.endswith("s")
             or self.allow_clear_text
             or is_loopback(self.url.host or "")
         ):
-            raise ValueError(
-                "results would cross the network in clear text: use TLS, or set allow_clear_text"
+            raise WrongFieldError(
+                "results would cross the network in clear text: use TLS, or set allow_clear_text",
+                field="url",
             )
         return self
 

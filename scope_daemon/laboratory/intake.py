@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from pydantic import BaseModel
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, selectinload
 
@@ -25,7 +26,7 @@ from scope_daemon.laboratory.records import (
     set_order,
     standing,
 )
-from scope_daemon.laboratory.worklist import ScanView, view
+from scope_daemon.laboratory.worklist import ScanQuery, ScanView, list_scans, view
 from scope_daemon.storage.tables import ReceivedOrder, Scan, Specimen
 from scope_daemon.text import fold
 
@@ -45,6 +46,29 @@ class Repeat(Enum):
 class Placed(NamedTuple):
     scan: Scan
     created: bool
+
+
+class Lookup(BaseModel, use_attribute_docstrings=True):
+    """What a specimen's number or an order's number stands for."""
+
+    specimen_id: str
+    """The number under which to order."""
+    scans: list[ScanView]
+    """Newest first, without those that were cancelled or have failed."""
+    unscanned: ScanView | None
+    """The scan that an order would join, unless the number leaves a doubt."""
+
+
+def look_up(lab: Laboratory, number: str, role: Role) -> Lookup:
+    found = list_scans(lab, ScanQuery(number=number), role).items
+    scans = [scan for scan in found if scan.state not in GIVEN_UP]
+    unscanned = [scan for scan in scans if scan.state in NOT_YET_SCANNED]
+    plain = len(unscanned) == len({fold(scan.specimen_id) for scan in scans}) == 1
+    return Lookup(
+        specimen_id=(scans or found)[0].specimen_id if found else number,
+        scans=scans,
+        unscanned=unscanned[0] if plain else None,
+    )
 
 
 def load_ahead(session: Session, orders: Iterable[Order]) -> None:

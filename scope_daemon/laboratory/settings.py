@@ -3,9 +3,14 @@
 from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.settings import SCAN_SIZE, Settings, require_negatives_possible
+from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Document
+
+
+class SettingsChange(Change, Settings):
+    pass
 
 
 def settings_in(session: Session, lab: Laboratory) -> Settings:
@@ -21,10 +26,11 @@ def current_settings(lab: Laboratory) -> Settings:
         return settings_in(session, lab)
 
 
-def change_settings(lab: Laboratory, wanted: Settings, actor: str) -> Settings:
+def change_settings(lab: Laboratory, wanted: SettingsChange, actor: str) -> Settings:
     usual = lab.defaults.model_dump(mode="json")
     with lab.store.write() as session:
         before = settings_in(session, lab).model_dump(mode="json")
+        wanted.require_unchanged(before)
         given = wanted.model_dump(mode="json", include=wanted.model_fields_set)
         changes = {key: value for key, value in given.items() if value != before[key]}
         after = Settings.model_validate(merged := before | changes)

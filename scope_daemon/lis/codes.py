@@ -70,13 +70,18 @@ def concept(name: str, to: Dialect) -> Concept:
 def check_codes(to: Dialect) -> None:
     for name, code in to.codes.items():
         if name not in CONCEPTS:
-            raise ScopeError(f"codes has no '{name}'. Use any of: {', '.join(CONCEPTS)}.")
+            raise ScopeError(
+                f"There is no code '{name}'. Use any of: {', '.join(CONCEPTS)}.", field="codes"
+            )
         if code is None and name in ESSENTIAL:
             raise ScopeError(
-                f"'{name}' cannot be left out, since a result could be misread without it."
+                f"'{name}' cannot be left out, since a result could be misread without it.",
+                field="codes",
             )
     species = {*get_args(Species), "plasmodium"} if to.codes.get("species") else set()
     notes = {"notes"} if to.notes_as_observation else set()
     missing = sorted(name for name in ESSENTIAL | species | notes if not to.codes.get(name))
     if to.only_mapped and missing:
-        raise ScopeError(f"With only_mapped, codes must also give {', '.join(missing)}.")
+        raise ScopeError(
+            f"With only_mapped, codes must also give {', '.join(missing)}.", field="codes"
+        )

@@ -4,6 +4,7 @@ from pydantic import AnyUrl
 from sqlalchemy import select
 
 from scope_daemon.errors import ConflictError, NotFoundError, ScopeError
+from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.deliveries import RETRY, WAITING, destinations_in, drop_in
 from scope_daemon.laboratory.destinations import Destination
@@ -20,6 +21,10 @@ class ShownDestination(Destination):
 
     has_authorization: bool = False
     has_secret: bool = False
+
+
+class DestinationChange(Change, ShownDestination):
+    pass
 
 
 def _shown(to: Destination) -> ShownDestination:
@@ -62,14 +67,16 @@ def list_destinations(lab: Laboratory) -> dict[str, ShownDestination]:
 
 
 def set_destination(
-    lab: Laboratory, name: str, wanted: ShownDestination, actor: str, only_new: bool
+    lab: Laboratory, name: str, wanted: DestinationChange, actor: str, only_new: bool
 ) -> ShownDestination:
     with lab.store.write() as session:
         known = destinations_in(session)
         if only_new and name.lower() in map(str.lower, known):
             raise ConflictError(f"There is a destination named {name} already.", field="name")
+        old = known.get(name)
+        wanted.require_unchanged(_shown(old).model_dump(mode="json") if old else {})
         settings = wanted.model_dump(mode="json", include=set(Destination.model_fields))
-        settings |= _secrets(wanted, known.get(name))
+        settings |= _secrets(wanted, old)
         _check(to := Destination.model_validate(settings))
         session.merge(tables.StoredDestination(name=name, settings=settings))
         audit(session, actor, "set destination", name=name, url=str(to.url))

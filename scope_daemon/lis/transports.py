@@ -35,7 +35,7 @@ def trusting(ca_pem: str | None) -> ssl.SSLContext:
     try:
         return ssl.create_default_context(cadata=ca_pem)
     except (ssl.SSLError, TypeError, ValueError):
-        raise ScopeError("ca_pem is not a certificate in PEM form.") from None
+        raise ScopeError("ca_pem is not a certificate in PEM form.", field="ca_pem") from None
 
 
 def _as_hl7(to: Destination, report: Report, earlier: Sequence[Report], message_id: str) -> None:

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 from scope_daemon.clinical.actions import Action, Role
 from scope_daemon.clinical.orders import Order
 from scope_daemon.clinical.report import Signature
-from scope_daemon.clinical.settings import Sender, Settings
+from scope_daemon.clinical.settings import Sender
 from scope_daemon.errors import ScopeError
 from scope_daemon.laboratory import (
     amendments,
@@ -32,7 +32,7 @@ from scope_daemon.laboratory import (
     worklist,
 )
 from scope_daemon.laboratory.recovery import recover
-from scope_daemon.laboratory.settings import change_settings
+from scope_daemon.laboratory.settings import SettingsChange, change_settings
 from scope_daemon.lis.fhir.intake import take
 from scope_daemon.lis.fhir.orders import ServiceRequest
 from scope_daemon.lis.hl7v2.intake import answer
@@ -236,7 +236,7 @@ class LaboratoryDay(RuleBasedStateMachine):
 
 def test_the_rules_hold_whatever_is_done(tmp_path):
     with stopped_daemon(tmp_path / "template") as lab:
-        change_settings(lab, Settings(enough_cells=1000), "admin")
+        change_settings(lab, SettingsChange(enough_cells=1000), "admin")
     done = Counter()
     run_state_machine_as_test(
         lambda: LaboratoryDay(tmp_path / "template", done),

@@ -60,3 +60,20 @@ def test_a_replaced_scan_cannot_be_signed_until_its_replacement_is_cancelled(lab
     lab.post(f"/scans/{third}/cancel")
     assert lab.get(f"/scans/{first}")["replaced_by"] is None
     lab.sign(first, "inconclusive")
+
+
+def test_a_number_is_looked_up_as_the_order_that_a_new_one_would_join(lab):
+    def look_up(number):
+        found = lab.get("/scans/lookup", params={"specimen_id": number})
+        return found["specimen_id"], len(found["scans"]), found["unscanned"]
+
+    assert look_up(" o-1 ") == ("o-1", 0, None)
+    order = lab.post("/scans", FULL)
+    assert look_up(" o-1 ") == ("LIS-3000", 1, order)
+    second = lab.post("/scans", FULL | {"specimen_id": "LIS-3001"})
+    assert look_up("O-1") == ("LIS-3001", 2, None)
+    for scan in (second, order):
+        lab.post(f"/scans/{scan['id']}/cancel")
+    assert look_up("lis-3000") == ("LIS-3000", 0, None)
+    lab.stored("DONE", red_cells=2000, fields=1)
+    assert look_up("done") == ("DONE", 1, None)

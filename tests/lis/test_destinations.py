@@ -7,22 +7,24 @@ HL7 = {"kind": "hl7", "url": "mllps://lis.example:2575"}
 
 
 @pytest.mark.parametrize(
-    ("settings", "cause"),
+    ("settings", "field", "cause"),
     [
-        (FHIR | {"url": "http://lis.example/fhir"}, "clear text"),
-        (HL7 | {"url": "mllp://lis.example:2575"}, "clear text"),
-        (FHIR | {"kind": "hl7"}, "mllp"),
-        (FHIR | {"kind": "webhook"}, "secret"),
-        (FHIR | {"codes": {"research_use": None}}, "cannot be left out"),
-        (FHIR | {"authorization": "a\r\nX: y"}, "authorization"),
-        (FHIR | {"ca_pem": "no"}, "PEM"),
-        (HL7 | {"form": "1"}, "needs a provider"),
-        (HL7 | {"only_mapped": True}, "must also give amendment"),
-        (HL7 | {"time_zone": "Nowhere"}, "time_zone"),
+        (FHIR | {"url": "http://lis.example/fhir"}, "url", "clear text"),
+        (HL7 | {"url": "mllp://lis.example:2575"}, "url", "clear text"),
+        (FHIR | {"kind": "hl7"}, "url", "mllp"),
+        (FHIR | {"kind": "webhook"}, "secret", "secret"),
+        (FHIR | {"codes": {"research_use": None}}, "codes", "cannot be left out"),
+        (FHIR | {"authorization": "a\r\nX: y"}, "authorization", "authorization"),
+        (FHIR | {"ca_pem": "no"}, "ca_pem", "PEM"),
+        (HL7 | {"form": "1"}, "form", "needs a provider"),
+        (HL7 | {"only_mapped": True}, "codes", "must also give amendment"),
+        (HL7 | {"time_zone": "Nowhere"}, "time_zone", "time_zone"),
     ],
 )
-def test_an_unsafe_destination_is_refused(lab, settings, cause):
-    assert cause in lab.call("PUT", "/destinations/lis", settings, status=422)["detail"]
+def test_an_unsafe_destination_is_refused(lab, settings, field, cause):
+    refusal = lab.call("PUT", "/destinations/lis", settings, status=422)
+    assert cause in refusal["detail"]
+    assert [error["field"] for error in refusal["errors"]] == [field]
 
 
 def test_adding_a_destination_overwrites_none(lab):

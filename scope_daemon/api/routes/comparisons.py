@@ -31,7 +31,9 @@ def get_comparison(comparison_id: str, _: Technician, lab: Lab) -> ComparisonVie
 
 
 @router.put("/{comparison_id}/plan")
-def change_plan(comparison_id: str, body: Plan, caller: Administrator, lab: Lab) -> ComparisonView:
+def change_plan(
+    comparison_id: str, body: comparisons.PlanChange, caller: Administrator, lab: Lab
+) -> ComparisonView:
     return comparisons.change_plan(lab, comparison_id, body, caller.name)
 
 

@@ -10,7 +10,7 @@ from scope_daemon.api.media import Number
 from scope_daemon.laboratory import deliveries
 from scope_daemon.laboratory.deliveries import DeliveryView, ScanDelivery, Unsent
 from scope_daemon.lis import destinations
-from scope_daemon.lis.destinations import ShownDestination
+from scope_daemon.lis.destinations import DestinationChange, ShownDestination
 from scope_daemon.storage.paging import Limit
 
 router = APIRouter(tags=["delivery"])
@@ -25,7 +25,7 @@ def list_destinations(_: Administrator, lab: Lab) -> dict[str, ShownDestination]
 @router.put("/destinations/{name}")
 def set_destination(
     name: DestinationName,
-    body: ShownDestination,
+    body: DestinationChange,
     caller: Administrator,
     lab: Lab,
     if_none_match: Annotated[Literal["*"] | None, Header(description="Only add one.")] = None,

@@ -29,7 +29,7 @@ def get_instrument(_: Technician, daemon: Parts) -> overview.InstrumentView:
 
 
 @router.patch("/settings")
-def change_settings(body: Settings, caller: Administrator, lab: Lab) -> Settings:
+def change_settings(body: settings.SettingsChange, caller: Administrator, lab: Lab) -> Settings:
     """Keys that are left out keep their values. Signed results do not change."""
     return settings.change_settings(lab, body, caller.name)
 

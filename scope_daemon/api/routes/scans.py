@@ -69,6 +69,12 @@ def list_scans(wanted: Annotated[ScanQuery, Query()], caller: Anyone, lab: Lab) 
     return worklist.list_scans(lab, wanted, caller.role)
 
 
+@router.get("/lookup")
+def look_up_number(specimen_id: Name, caller: Technician, lab: Lab) -> intake.Lookup:
+    """`specimen_id` may also be an order's number, as read off a request form."""
+    return intake.look_up(lab, specimen_id, caller.role)
+
+
 @router.get("/{scan_id}")
 async def get_scan(scan_id: str, caller: Anyone, lab: Lab) -> ScanView:
     # A read by key never waits for a writer, and is quicker than a hop to a thread.
