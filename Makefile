@@ -12,7 +12,7 @@ run: .venv/installed
 	$(BIN)/scope-daemon --simulate $(OPTIONS)
 
 test: .venv/test-installed
-	$(call apt,gcc libc6-dev gcc-avr avr-libc libsimavr-dev libelf-dev chromium curl fonts-dejavu-core)
+	$(call apt,gcc libc6-dev gcc-avr avr-libc libsimavr-dev libelf-dev chromium-headless-shell curl fonts-dejavu-core)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

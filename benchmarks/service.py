@@ -75,7 +75,7 @@ def pages(page, process, heavy):
         f"scans/{heavy}/report": ".sheet",
         f"scans/{heavy}/fields": ".map img",
         f"scans/{heavy}/white": ".gallery",
-        "controls": ".halves",
+        "quality": ".halves",
         "deliveries": ".empty",
         "admin": "tbody tr",
     }
@@ -108,7 +108,8 @@ def main():
             command=[sys.executable, "-m", "benchmarks.service", "replay", full, process.folder]
         )
         page = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+            executable_path=shutil.which("chromium-headless-shell"),
+            args=["--disable-background-networking"],
         ).new_page(bypass_csp=True)
         page.goto(process.link)
         stored = calls.stored_bytes(process.folder)

@@ -22,7 +22,7 @@ function edit(account) {
   dialog(`Change ${name}`, "small", () =>
     form(
       ".stack",
-      changing(account, read, (values) => change(name, values)),
+      changing(account, read, (values, seen) => change(name, { ...values, seen })),
       select("Role", "role", ROLES, account.role, { autofocus: true }),
       newPassword("New password", { placeholder: "unchanged" }),
       h("button.primary", "Save"),

@@ -6,6 +6,7 @@ import {
   barcode,
   button,
   changing,
+  coded,
   form,
   input,
   kept,
@@ -20,46 +21,54 @@ import { DETAILS, patient } from "./words.js";
 
 export const openScan = ({ id }, tab = "") => go(`#/scans/${id}${tab && `/${tab}`}`);
 
-const LIMITS = {
-  birth_date: { type: "date", max: "9999-12-31" },
-  rbc_per_ul: { type: "number", min: 200000, max: 15000000, placeholder: "5000000 assumed" },
-};
-export const CONTROLS = {
+const CONTROLS = {
   "": "No, a patient's",
   negative: "Negative control",
   positive: "Positive control",
 };
 
 /** The lots are fetched only for someone who comes to this field. */
-function lotField(value) {
+function lotField(label, name, extra) {
   const list = h("datalist", { id: "lots" });
   const option = (lot) => h("option", { value: lot.name }, lot.kind);
   const onfocus = async () => fill(list, (await get("/control-lots")).map(option));
-  return [input(DETAILS.control_lot, "control_lot", { value, list: "lots", onfocus }), list];
+  return [coded(label, name, { ...extra, list: "lots", onfocus }), list];
 }
+
+const today = () => new Date().toLocaleDateString("sv"); // Swedish dates are written as ISO 8601.
+
+const FIELDS = {
+  patient_id: coded,
+  order_number: coded,
+  visit: coded,
+  birth_date: (label, name, extra) =>
+    input(label, name, { ...extra, type: "date", min: "1900-01-01", max: today() }),
+  rbc_per_ul: (label, name, extra) =>
+    number(label, name, { ...extra, placeholder: "5000000 assumed" }),
+  control: (label, name, { value }) => select(label, name, CONTROLS, value),
+  control_lot: lotField,
+};
 
 /** The fields for these details of an order. */
 export const detailFields = (names, order = {}) =>
-  names.map((name) =>
-    name === "control"
-      ? select(DETAILS.control, name, CONTROLS, order.control)
-      : name === "control_lot"
-        ? lotField(order[name])
-        : input(DETAILS[name], name, { ...LIMITS[name], value: order[name] }),
-  );
+  names.map((name) => (FIELDS[name] ?? input)(DETAILS[name], name, { value: order[name] }));
 
 /** `typed` are details that were entered elsewhere, and are offered for saving. */
 export function amend(scan, typed) {
   const path = `/scans/${scan.id}`;
-  const read = async () => (await get(path)).order;
-  async function write(changes) {
-    await call("PATCH", `${path}/order`, changes);
+  async function write(changes, { review_version: version }) {
+    await call("PATCH", `${path}/order`, { ...changes, version });
     await refresh();
     toast("The order is changed.", true);
   }
   const details = form(
     ".stack",
-    changing(scan.order, read, write),
+    changing(
+      scan,
+      () => get(path),
+      write,
+      ({ order }) => order,
+    ),
     patient(scan.order) && h("p", `It is now for ${patient(scan.order)}.`),
     h("div.columns", detailFields(Object.keys(DETAILS), scan.order)),
     h(
@@ -80,7 +89,7 @@ function extend(scan) {
       ".stack",
       (values) => post(`/scans/${scan.id}/extend`, values).then(() => openScan(scan)),
       h("p", "Put the same slide on the stage. The decisions made so far are kept."),
-      number("Fields to add", "fields", { min: 1, placeholder: "as many as a usual scan" }),
+      number("Fields to add", "fields", { placeholder: "as many as a usual scan" }),
       barcode("Number on the slide", "specimen_id"),
       h("button.primary", "Scan more fields"),
     ),

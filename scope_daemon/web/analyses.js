@@ -4,13 +4,13 @@ import { get, post, state } from "./api.js";
 import { card, fill, h, table } from "./dom.js";
 import { button } from "./forms.js";
 import { go, watch } from "./life.js";
-import { badge, count, figure, when } from "./words.js";
+import { badge, count, figure, modelName, when } from "./words.js";
 
 export async function analyses(signal, scan) {
   const [path, list] = [`/scans/${scan.id}/analyses`, h("div")];
   const adopt = ({ id }) => post(`${path}/${id}/adopt`).then(() => go(`#/scans/${scan.id}/review`));
   const row = (analysis, n) => [
-    `${n + 1}: ${analysis.result?.model.name ?? "model"} ${analysis.model_sha256.slice(0, 12)}`,
+    `${n + 1}: ${modelName({ name: analysis.result?.model.name, sha256: analysis.model_sha256 })}`,
     analysis.pending
       ? `${analysis.fields_done} of ${scan.progress.fields_recorded} fields so far`
       : (analysis.problem ?? when(analysis.finished_at)),
@@ -29,12 +29,11 @@ export async function analyses(signal, scan) {
     () => get(path),
     (rows) => fill(list, table(headings, rows.map(row))),
   );
-  const { name, sha256 } = state.instrument.model;
   return card(
     "Analyses",
     h(
       "p.hint",
-      `A new analysis uses the microscope's model, ${name} ${sha256.slice(0, 12)}. Each analysis keeps its own decisions, and none changes a signed report.`,
+      `A new analysis uses the microscope's model, ${modelName(state.instrument.model)}. Each analysis keeps its own decisions, and none changes a signed report.`,
     ),
     list,
     offer(scan, "reanalyse"),

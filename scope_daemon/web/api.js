@@ -13,13 +13,18 @@ export const connection = { answers() {}, async signIn() {} };
 
 export const url = (path) => `/api/v1${path}`;
 
-/** `status` is 0 without an answer. `errors` has a `{ field, message }` for each wrong field. */
+/**
+ * `status` is 0 without an answer. `errors` has a `{ field, message }` for each wrong field, and
+ * `stale` means that someone else has made a change that this page has not seen.
+ */
 export class Problem extends Error {
-  constructor(status, detail, errors = []) {
+  constructor(status, detail, errors = [], stale = false) {
     super(detail);
-    Object.assign(this, { status, errors });
+    Object.assign(this, { status, errors, stale });
   }
 }
+
+export const wrongField = (field, message) => new Problem(422, message, [{ field, message }]);
 
 async function request(path, options, patience) {
   const signal = patience && AbortSignal.timeout(patience);
@@ -35,8 +40,8 @@ async function request(path, options, patience) {
     if (options.method !== "GET") throw new Problem(401, "Your sign-in had ended. Try again.");
     return request(path, options, patience);
   }
-  const problem = await response.json().catch(() => ({}));
-  throw new Problem(response.status, problem.detail ?? response.statusText, problem.errors);
+  const { detail, errors, type } = await response.json().catch(() => ({}));
+  throw new Problem(response.status, detail ?? response.statusText, errors, type === "stale");
 }
 
 /** `body` is sent as JSON, unless it is a file or a form's data. */

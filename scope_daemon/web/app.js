@@ -2,9 +2,10 @@
 import { admin } from "./admin.js";
 import { get, may, state } from "./api.js";
 import { deliveries } from "./deliveries.js";
-import { fill, h, toast } from "./dom.js";
+import { fill, h, links, toast } from "./dom.js";
+import "./doubles.js";
 import { button } from "./forms.js";
-import "./input.js";
+import "./keys.js";
 import { refresh, start } from "./life.js";
 import { quality } from "./quality.js";
 import { scanPage } from "./scan.js";
@@ -21,16 +22,12 @@ const PAGES = {
 const RETRY_MS = 3000;
 
 function navigation(current) {
-  const links = Object.entries(PAGES)
-    .filter(([, [, , role]]) => !role || may(role))
-    .map(([name, [text]]) =>
-      h("a", { href: `#/${name}`, "aria-current": name === current && "page" }, text),
-    );
+  const open = Object.entries(PAGES).filter(([, [, , role]]) => !role || may(role));
   const { instrument, me } = state;
   fill(
     document.getElementById("top"),
     h("a.brand", { href: "#/" }, h("img", { src: "/web/icon.svg", alt: "" }), "scope-daemon"),
-    h("nav", { "aria-label": "Main" }, links),
+    h("nav", { "aria-label": "Main" }, links("#", open, current)),
     instrument?.simulated && h("span.flag", "Simulated"),
     instrument && !instrument.validation && h("span.flag", "Research use only"),
     instrument?.control_failed && h("span.flag", "A control has failed"),

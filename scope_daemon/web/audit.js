@@ -1,7 +1,7 @@
 // The audit trail.
 import { get } from "./api.js";
 import { card, h, table } from "./dom.js";
-import { input } from "./forms.js";
+import { coded } from "./forms.js";
 import { paged } from "./lists.js";
 import { decisionText, DETAILS, scanLink, SETTINGS, shown, when } from "./words.js";
 
@@ -31,7 +31,7 @@ const row = (entry) => [
 ];
 
 export async function auditTrail(signal) {
-  const search = input("Search the trail", "search", {
+  const search = coded("Search the trail", "search", {
     type: "search",
     maxlength: 64,
     placeholder: "Specimen, person, action or value",

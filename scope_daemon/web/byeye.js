@@ -1,4 +1,5 @@
 // The part of the sign-off form for what was seen at an ordinary microscope.
+import { wrongField } from "./api.js";
 import { h } from "./dom.js";
 import { input, number, select, tick } from "./forms.js";
 
@@ -22,8 +23,8 @@ function film(name, before) {
     "fieldset.film",
     h("legend", FILMS[name]),
     select("Plasmodium", `${name}.seen`, SEEN, String(before?.seen)),
-    number("Parasites counted", `${name}.parasites`, { min: 0, value: before?.parasites }),
-    number("Cells examined", `${name}.cells`, { min: 1, value: before?.[against] }),
+    number("Parasites counted", `${name}.parasites`, { value: before?.parasites }),
+    number("Cells examined", `${name}.cells`, { value: before?.[against] }),
     select("Which cells", `${name}.against`, choices, against),
   );
 }
@@ -40,7 +41,6 @@ export const byEyeFields = (before) =>
       h(
         "div.columns",
         number("The patient's white cells per µL", "wbc_per_ul", {
-          min: 100,
           placeholder: "8000 assumed",
           value: before?.wbc_per_ul,
         }),
@@ -77,7 +77,7 @@ export function withByEye({
     );
     if (seen) reading[name] = { seen: seen === "true", parasites, [against]: cells };
     else if ((parasites ?? cells) !== undefined)
-      throw new Error(`${FILMS[name]}: there is a count, so say whether Plasmodium was seen.`);
+      throw wrongField(`${name}.seen`, "There is a count, so say whether Plasmodium was seen.");
   }
   const others = Object.entries(rest).filter(([name]) => !name.includes("."));
   const anything = Object.values(reading).some(Boolean);

@@ -2,9 +2,20 @@
 import { call, download, get, may, post, state, withQuery } from "./api.js";
 import { CRITERIA, comparisonSheet, referenceText, resultText } from "./comparisonsheet.js";
 import { card, dialog, facts, h, table } from "./dom.js";
-import { ask, button, form, input, number, select, textarea } from "./forms.js";
+import {
+  ask,
+  button,
+  changing,
+  coded,
+  decimal,
+  form,
+  input,
+  number,
+  select,
+  textarea,
+} from "./forms.js";
 import { go, refresh } from "./life.js";
-import { percent, when } from "./words.js";
+import { modelName, share, when } from "./words.js";
 
 const address = (id) => `#/quality/comparisons/${id}`;
 
@@ -47,13 +58,13 @@ function validation(found) {
 
 async function model() {
   const { own_false_positive_rate: own } = await get("/controls");
-  const { name, sha256, performance } = state.instrument.model;
+  const { model: used } = state.instrument;
   return card(
     "The model",
     facts([
-      ["Name", `${name} ${sha256.slice(0, 12)}`],
-      ["Sensitivity a cell", percent(100 * performance.sensitivity.value)],
-      ["Most flagged on your negative controls", own && percent(100 * own)],
+      ["Name", modelName(used)],
+      ["Sensitivity a cell", share(used.performance.sensitivity.value)],
+      ["Most flagged on your negative controls", own && share(own)],
     ]),
     may("reviewer") &&
       button("Export reviewed cells for training", () =>
@@ -75,21 +86,22 @@ function begin() {
 }
 
 function changePlan({ id, plan }) {
-  function send({ name, reference_method, ...limits }) {
-    const criteria = Object.fromEntries(Object.entries(limits).map(([k, v]) => [k, v ?? null]));
-    const changed = { name, reference_method, criteria };
+  const flat = ({ criteria, ...rest }) => ({ ...rest, ...criteria });
+  const read = async () => (await get(`/comparisons/${id}`)).plan;
+  function write(changes, seen) {
+    const { name, reference_method, ...criteria } = { ...flat(seen), ...changes };
+    const changed = { name, reference_method, criteria, seen };
     return call("PUT", `/comparisons/${id}/plan`, changed).then(refresh);
   }
   const limit = ([key, [title, unit]]) =>
-    number(`${title}, at ${key.startsWith("min") ? "least" : "most"} ${unit}`, key, {
-      min: 0,
-      step: "any",
+    decimal(`${title}, at ${key.startsWith("min") ? "least" : "most"} ${unit}`, key, {
+      required: ["min_positives", "min_negatives"].includes(key),
       value: plan.criteria[key],
     });
   dialog("The laboratory's criteria", "wide", () =>
     form(
       ".stack",
-      send,
+      changing(plan, read, write, flat),
       input("Name", "name", { required: true, value: plan.name }),
       input("The reference method", "reference_method", {
         required: true,
@@ -126,11 +138,11 @@ function entry(path) {
     form(
       ".stack",
       (values) => enter(values).then(refresh),
-      input("Specimen", "specimen_id", { required: true, autofocus: true }),
+      coded("Specimen", "specimen_id", { required: true, autofocus: true }),
       select("The reference's result", "detected", outcomes, "", { required: true }),
-      number("Parasitemia, %", "parasitemia_percent", { min: 0, max: 100, step: "any" }),
-      number("or parasites per µL", "parasites_per_ul", { min: 0 }),
-      input("Patient, if the number was reused", "patient_id"),
+      decimal("Parasitemia, %", "parasitemia_percent"),
+      number("or parasites per µL", "parasites_per_ul"),
+      coded("Patient, if the number was reused", "patient_id"),
       h("button", "Enter it"),
     ),
     form(

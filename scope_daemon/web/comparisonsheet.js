@@ -1,8 +1,8 @@
 // A method comparison as it is printed.
 import { state } from "./api.js";
 import { chart, decades } from "./chart.js";
-import { facts, h, table } from "./dom.js";
-import { percent, perUl, scanLink, when } from "./words.js";
+import { facts, figureTable, h } from "./dom.js";
+import { percent, modelName, perUl, scanLink, share, when } from "./words.js";
 
 export const CRITERIA = {
   min_positives: ["Positives by the reference", ""],
@@ -15,7 +15,6 @@ export const CRITERIA = {
   max_unanswered_percent: ["Invalid or inconclusive", "%"],
 };
 const two = (value) => value.toFixed(2);
-const share = (value) => percent(100 * value);
 const withInterval = (found, write) =>
   found && `${write(found.value)} (${write(found.low)} to ${write(found.high)})`;
 
@@ -52,7 +51,7 @@ function measures(found) {
     ];
   };
   const headings = ["Measure", "Found (95% interval)", "Criterion", "Verdict"];
-  return table(headings, Object.entries(CRITERIA).map(row));
+  return figureTable(headings, Object.entries(CRITERIA).map(row));
 }
 
 function blandAltman({ slides, ratios }) {
@@ -141,7 +140,7 @@ export function comparisonSheet({ id, plan, evaluation: found, ...about }) {
       leftOut.length > 0 && listed("Left out, which keeps the criteria from being met", leftOut),
       h(
         "p.hint",
-        `Each specimen counts by its first signed scan, as reviewed, without any film read by eye. Model ${about.model_sha256.slice(0, 12)}, comparison ${id}.`,
+        `Each specimen counts by its first signed scan, as reviewed, without any film read by eye. Model ${modelName({ sha256: about.model_sha256 })}, comparison ${id}.`,
       ),
     ),
   );

@@ -2,9 +2,9 @@
 import { get, may, post } from "./api.js";
 import { chart } from "./chart.js";
 import { card, dialog, fill, h, table } from "./dom.js";
-import { button, form, input, number, select } from "./forms.js";
+import { button, coded, decimal, form, select } from "./forms.js";
 import { refresh, watch } from "./life.js";
-import { badge, count, percent, scanLink, when } from "./words.js";
+import { count, percent, scanLink, verdictBadge, when } from "./words.js";
 
 const CHARTED = 30;
 const KINDS = { positive: "Positive", negative: "Negative" };
@@ -57,7 +57,7 @@ function results({ items, failing }) {
     when(control.scanned_at),
     count(control.red_cells),
     control.percent !== null && percent(control.percent),
-    [badge(`control_${control.verdict}`), " ", h("span.hint", control.why)],
+    [verdictBadge(control), " ", h("span.hint", control.why)],
   ];
   return [
     failing.map(({ kind, scan_id, specimen_id, why }) =>
@@ -81,16 +81,14 @@ function results({ items, failing }) {
 }
 
 function addLot() {
-  const share = { min: 0, max: 100, step: "any" };
   dialog("A new lot of control slides", "small", () =>
     form(
       ".stack",
       (values) => post("/control-lots", values).then(refresh),
-      input("The lot's name or number", "name", { required: true, autofocus: true }),
+      coded("The lot's name or number", "name", { required: true, autofocus: true }),
       select("Kind", "kind", KINDS),
-      number("Lowest parasitemia, % (positive lots only)", "low_percent", share),
-      number("Highest parasitemia, or for a negative lot red cells flagged, %", "high_percent", {
-        ...share,
+      decimal("Lowest parasitemia, % (positive lots only)", "low_percent"),
+      decimal("Highest parasitemia, or for a negative lot red cells flagged, %", "high_percent", {
         required: true,
       }),
       h("p.hint", "A lot's range cannot be changed afterwards."),

@@ -1,7 +1,7 @@
 // A patient's results by the time of collection.
 import { get } from "./api.js";
 import { chart, decades } from "./chart.js";
-import { card, h, table } from "./dom.js";
+import { card, figureTable, h } from "./dom.js";
 import { outcomeText, percent, scanLink, when } from "./words.js";
 
 const HOUR = 3_600_000;
@@ -55,7 +55,11 @@ const row = (point) => [
 ];
 
 export const courseOf = (found) =>
-  h("div.course", plot(found), table(["Specimen", "Collected", "Result"], found.points.map(row)));
+  h(
+    "div.course",
+    plot(found),
+    figureTable(["Specimen", "Collected", "Result"], found.points.map(row)),
+  );
 
 export async function course(signal, scan) {
   const found = await get(`/scans/${scan.id}/course`);

@@ -39,11 +39,11 @@ export const changedCells = (scan, changes) =>
 export async function decisions(signal, scan, draw, interrupted) {
   const path = `/scans/${scan.id}/review`;
   const history = [];
-  let [queue, era, news] = [Promise.resolve(), 0];
+  let [queue, stoppedAt, news] = [Promise.resolve(), 0];
 
   /** Keys that wait their turn were meant for a review that is no more. */
   function stop(before) {
-    [era, history.length] = [era + 1, 0];
+    [stoppedAt, history.length] = [performance.now(), 0];
     interrupted();
     if (!news?.box.open) {
       const list = h("div.stack", { tabindex: -1, autofocus: true });
@@ -83,16 +83,15 @@ export async function decisions(signal, scan, draw, interrupted) {
     view: await get(path),
     changed: new Set(),
 
-    /** Run `step` after those before it, unless one of them failed. It gets when it was asked. */
-    inTurn(step) {
-      const [asked, mine] = [performance.now(), era];
+    /** Run `step` after those before it, unless one has failed since it was `asked`, which it gets. */
+    inTurn(step, asked = performance.now()) {
       return (queue = queue.then(async () => {
-        if (mine !== era || news?.box.open) return;
+        if (asked < stoppedAt || news?.box.open) return;
         try {
           await step(asked);
         } catch (error) {
           if (error.status === 409) await catchUp().catch(() => {});
-          era++;
+          stoppedAt = performance.now();
           if (!news?.box.open) toast(`That was not recorded. ${error.message}`);
           if (error instanceof TypeError) reportError(error);
         }

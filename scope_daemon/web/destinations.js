@@ -1,5 +1,5 @@
 // The systems that signed results are sent to.
-import { call, get, Problem, withQuery } from "./api.js";
+import { call, get, Problem, withQuery, wrongField } from "./api.js";
 import { card, dialog, h, table } from "./dom.js";
 import { ask, button, changing, form, input, select, textarea, tick } from "./forms.js";
 import { refresh } from "./life.js";
@@ -41,8 +41,10 @@ function body({ codes, keeps_orders, remove = [], ...values }) {
   try {
     values.codes = JSON.parse(codes ?? "{}");
   } catch {
-    const message = 'Write this as JSON, such as {"name": {"system": "urn:ours", "code": "1"}}.';
-    throw new Problem(422, message, [{ field: "codes", message }]);
+    throw wrongField(
+      "codes",
+      'Write this as JSON, such as {"name": {"system": "urn:ours", "code": "1"}}.',
+    );
   }
   if (keeps_orders) values.keeps_orders = keeps_orders === "true";
   for (const name of remove) values[name] = "";
@@ -56,10 +58,10 @@ function edit(known, to = { sending_application: "scope-daemon" }) {
   async function read() {
     const now = (await get("/destinations"))[known];
     if (!now) throw new Problem(404, "Someone has removed this destination.");
-    return written(now);
+    return now;
   }
-  const write = (changes, now) =>
-    call("PUT", pathOf(known), body({ ...now, ...changes })).then(refresh);
+  const write = (changes, seen) =>
+    call("PUT", pathOf(known), body({ ...written(seen), ...changes, seen })).then(refresh);
   const secret = ([name, label]) =>
     h(
       "div",
@@ -74,7 +76,7 @@ function edit(known, to = { sending_application: "scope-daemon" }) {
   dialog(known ? `Change ${known}` : "Add a destination", "wide", () =>
     form(
       ".stack",
-      known ? changing(old, read, write) : add,
+      known ? changing(to, read, write, written) : add,
       h(
         "div.columns",
         !known &&
@@ -112,8 +114,8 @@ function edit(known, to = { sending_application: "scope-daemon" }) {
             KEEPS_ORDERS,
             old.keeps_orders,
           ),
-          textarea("Code map, as JSON", "codes", { maxlength: 20000 }, old.codes),
-          textarea("Certificate to trust, as PEM", "ca_pem", { maxlength: 20000 }, old.ca_pem),
+          textarea("Code map, as JSON", "codes", {}, old.codes),
+          textarea("Certificate to trust, as PEM", "ca_pem", {}, old.ca_pem),
         ),
       ),
       h("button.primary", "Save the destination"),

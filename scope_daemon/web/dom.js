@@ -1,6 +1,7 @@
 // Elements are built from nodes and never from markup, so text always stays text.
 
 const SVG = new Set(["svg", "circle", "line", "rect", "text", "title", "polyline"]);
+export const TYPED_IN = "textarea, input:not([type=checkbox], [type=radio], [type=file])";
 const present = (children) => children.flat(9).filter((child) => child || child === 0);
 
 /** h("a.button", { href }, "Open"). The attributes may be left out. */
@@ -37,6 +38,12 @@ export const key = (name) => h("kbd", name);
 
 export const card = (title, ...children) => h("section.card", title && h("h2", title), children);
 
+/** Links to the addresses under `base`. Each entry is `[name, [text]]`. */
+export const links = (base, entries, current) =>
+  entries.map(([name, [text]]) =>
+    h("a", { href: `${base}/${name}`, "aria-current": name === current && "page" }, text),
+  );
+
 /** A row is a list of cells, or `{ cells, kind }`. On a phone each row becomes a card. */
 export function table(headings, rows, empty) {
   if (!rows.length) return h("p.empty", empty);
@@ -49,6 +56,9 @@ export function table(headings, rows, empty) {
     h("table", h("thead", h("tr", headings.map(heading))), h("tbody", rows.map(line))),
   );
 }
+
+/** A table that is read down its columns, and so stays a table on a phone. */
+export const figureTable = (...parts) => h("div.figures", table(...parts));
 
 export const facts = (pairs) =>
   h(
@@ -68,22 +78,32 @@ export function image(src, alt, extra = {}) {
   return h("img", { ...extra, src, alt, onerror: retry, onload });
 }
 
+const note = document.getElementById("toast");
+
+/** All that lies outside the foremost dialog is inert, so the note must move into it. */
+function raiseNote() {
+  const dialogs = document.querySelectorAll("dialog[open]:not(.sign-in)");
+  ([...dialogs].at(-1) ?? document.body).append(note);
+  note.togglePopover(true);
+}
+
 /** Good news goes by itself. Anything else stays until the next action, or until it is closed. */
 export function toast(content, good = false) {
-  const box = document.getElementById("toast");
   clearTimeout(toast.timer);
-  box.togglePopover(false);
-  if (!content) return fill(box);
+  if (!content) return (fill(note), note.togglePopover(false));
   const close = h("button.quiet", { type: "button", onclick: () => toast() }, "Dismiss");
-  // Shown anew each time, so that it lies above any dialog.
-  box.togglePopover(true);
-  fill(box, h(good ? "p.good" : "p", h("span", content), !good && close));
+  raiseNote();
+  fill(note, h(good ? "p.good" : "p", h("span", content), !good && close));
   if (good) toast.timer = setTimeout(toast, 4000);
 }
 
 /** `build` gets a function that closes the dialog. It outlives a refresh, but not the address. */
 export function dialog(title, kind, build) {
-  const box = h(`dialog.${kind}`, { "aria-label": title, onclose: () => box.remove() });
+  function onclose() {
+    if (box.contains(note)) raiseNote();
+    box.remove();
+  }
+  const box = h(`dialog.${kind}`, { "aria-label": title, onclose });
   const close = () => box.close();
   const closer = h("button.quiet", { type: "button", onclick: close }, "Close");
   fill(box, h("div.bar", h("h2", title), closer), build(close));

@@ -2,11 +2,8 @@
 import { amend, detailFields, openScan } from "./actions.js";
 import { get, post, state } from "./api.js";
 import { card, dialog, h, table } from "./dom.js";
-import { barcode, button, editsOf, form, number, tick } from "./forms.js";
+import { barcode, button, decimal, editsOf, form, number, tick } from "./forms.js";
 import { DETAILS, patient, scanLink, stateBadge, when } from "./words.js";
-
-const NOT_YET_SCANNED = ["waiting_for_slide", "scanning", "interrupted"];
-const GIVEN_UP = ["cancelled", "failed"];
 
 /** The number belongs to work that is done, or to more than one specimen, so a person chooses. */
 function choose(scans, details, place) {
@@ -35,7 +32,7 @@ function choose(scans, details, place) {
               openScan(latest).then(() => amend(latest, details)),
             ),
           latest.actions.includes("rescan") &&
-            button("Scan it again", () => place(latest, { replaces: latest.id })),
+            button("Scan it again", () => place({ replaces: latest.id })),
           latest.report_version > 0 &&
             button("It is a new specimen with the same number", () => place()),
         ),
@@ -43,7 +40,7 @@ function choose(scans, details, place) {
   );
 }
 
-async function enter({ specimen_id, parasitemia_percent, seed, ...values }, element) {
+async function enter({ specimen_id: entered, parasitemia_percent, seed, ...values }, element) {
   // An order that stands must get what was typed, and none of the form's defaults.
   const edits = editsOf(element);
   const edited = (name) => name in edits || `${name}=on` in edits;
@@ -51,36 +48,26 @@ async function enter({ specimen_id, parasitemia_percent, seed, ...values }, elem
     ([name, value]) => edited(name) && value !== undefined,
   );
   const simulation = state.instrument.simulated ? { parasitemia_percent, seed } : undefined;
-  const place = (known, more) =>
-    post("/scans", {
-      specimen_id: known?.specimen_id ?? specimen_id,
-      simulation,
-      ...Object.fromEntries(typed),
-      ...more,
-    }).then(openScan);
+  const { specimen_id, scans, unscanned } = await get("/scans/lookup", { specimen_id: entered });
+  const place = (more) =>
+    post("/scans", { specimen_id, simulation, ...Object.fromEntries(typed), ...more }).then(
+      openScan,
+    );
 
-  const { items } = await get("/scans", { number: specimen_id });
-  const scans = items.filter((scan) => !GIVEN_UP.includes(scan.state));
-  const standing = scans.filter((scan) => NOT_YET_SCANNED.includes(scan.state));
-  if (!scans.length) return place(items[0]);
-  if (standing.length !== 1 || scans.some((scan) => scan.specimen_id !== standing[0].specimen_id)) {
+  if (!scans.length) return place();
+  if (!unscanned) {
     element.elements.specimen_id.select();
     return choose(scans, Object.fromEntries(typed.filter(([name]) => name in DETAILS)), place);
   }
-  if (edited("parasitemia_percent") || edited("seed")) return place(standing[0]);
-  return typed.length ? place(standing[0], { simulation: undefined }) : openScan(standing[0]);
+  if (edited("parasitemia_percent") || edited("seed")) return place();
+  return typed.length ? place({ simulation: undefined }) : openScan(unscanned);
 }
 
 /** `offered` is a number to begin with. */
 export function entry(offered) {
   const simulated = state.instrument.simulated && [
-    number("Simulated parasitemia, %", "parasitemia_percent", {
-      min: 0,
-      max: 100,
-      step: "any",
-      value: 2,
-    }),
-    number("Simulated slide's seed", "seed", { min: 0, value: Math.floor(Math.random() * 1e4) }),
+    decimal("Simulated parasitemia, %", "parasitemia_percent", { value: 2 }),
+    number("Simulated slide's seed", "seed", { value: Math.floor(Math.random() * 1e4) }),
   ];
   const box = form(
     "",
@@ -105,7 +92,7 @@ export function entry(offered) {
           "control",
           "control_lot",
         ]),
-        number("Fields", "fields", { min: 1, placeholder: "until enough cells" }),
+        number("Fields", "fields", { placeholder: "until enough cells" }),
         simulated,
         tick("Colour", "colour", { checked: true }),
       ),

@@ -24,7 +24,22 @@ const field = (label, control) => h("div.field", h("label", h("span", label), co
 export const input = (label, name, extra = {}) =>
   field(label, h("input", { name, autocomplete: "off", ...extra }));
 
-export const number = (label, name, extra = {}) => input(label, name, { type: "number", ...extra });
+// The browser's own field for numbers drops a comma as it is typed, which makes 25 of 2,5.
+export const number = (label, name, extra = {}) =>
+  input(label, name, { inputmode: "numeric", ...extra });
+export const decimal = (label, name, extra = {}) =>
+  input(label, name, { inputmode: "decimal", ...extra });
+
+/** A comma or a point sets thousands apart in a whole number, and else begins a fraction. */
+function numberIn({ value, inputMode }) {
+  const text = value.trim();
+  const grouped = inputMode === "numeric" && /^[1-9]\d{0,2}([,.'\s]\d{3})+$/.test(text);
+  if (grouped) return Number(text.replace(/\D/g, ""));
+  return /^\d*[,.]?\d+(e-?\d+)?$/i.test(text) ? Number(text.replace(",", ".")) : NaN;
+}
+
+/** A field for a number that has a barcode of its own, such as a patient's. */
+export const coded = (label, name, extra = {}) => input(label, name, { class: "coded", ...extra });
 
 /** The box that a barcode goes to, wherever on its page the keyboard is. */
 export const barcode = (label, name, extra = {}) =>
@@ -39,7 +54,7 @@ export const barcode = (label, name, extra = {}) =>
   });
 
 export const textarea = (label, name, extra = {}, value = "") =>
-  field(label, h("textarea", { name, rows: 2, maxlength: 2000, ...extra }, value));
+  field(label, h("textarea", { name, rows: 2, ...extra }, value));
 
 export const tick = (label, name, extra = {}) =>
   h("label.tick", h("input", { type: "checkbox", name, ...extra }), h("span", label));
@@ -53,6 +68,7 @@ export function select(label, name, options, chosen, extra = {}) {
 
 const controlsOf = (form) => [...form.elements].filter((control) => control.name);
 const ticks = (control) => ["checkbox", "radio"].includes(control.type);
+const property = (control) => (ticks(control) ? "checked" : "value");
 
 /** Numbers are numbers and empty is undefined. A tick is a boolean, or a list if it has a value. */
 function valuesOf(form) {
@@ -66,7 +82,7 @@ function valuesOf(form) {
     else if (type === "file")
       values[name] = control.multiple ? [...control.files] : control.files[0];
     else if (value.trim() === "") values[name] = undefined;
-    else values[name] = type === "number" ? Number(value) : value;
+    else values[name] = control.inputMode ? numberIn(control) : value;
   }
   return values;
 }
@@ -78,12 +94,12 @@ export const editsOf = (form, skipped) =>
   Object.fromEntries(
     controlsOf(form)
       .filter((control) => control.edited && !["file", skipped].includes(control.type))
-      .map((control) => [slot(control), ticks(control) ? control.checked : control.value]),
+      .map((control) => [slot(control), control[property(control)]]),
   );
 
 export function restore(form, edits = {}) {
   for (const control of controlsOf(form).filter((c) => slot(c) in edits && !c.disabled)) {
-    control[ticks(control) ? "checked" : "value"] = edits[slot(control)];
+    control[property(control)] = edits[slot(control)];
     control.edited = true;
     control.closest("details")?.setAttribute("open", "");
   }
@@ -104,10 +120,10 @@ export function kept(name, form) {
   return form;
 }
 
+/** What the browser can tell is wrong. The server judges the rest, and names the field too. */
 function fault(control) {
-  const { validity, type, min, max, minLength, required, value, title } = control;
-  const figure = (text) => Number(text).toLocaleString("en-GB");
-  if (validity.badInput) return type === "number" ? "Enter a number." : "Complete this.";
+  const { validity, type, inputMode, required, value, title } = control;
+  if (validity.badInput) return "Complete this.";
   if (validity.valueMissing || (required && !value.trim()))
     return (
       {
@@ -117,10 +133,8 @@ function fault(control) {
         file: "Choose a file.",
       }[type] ?? "Fill this in."
     );
-  if (type === "number" && validity.rangeUnderflow) return `Enter ${figure(min)} or more.`;
-  if (type === "number" && validity.rangeOverflow) return `Enter ${figure(max)} or less.`;
-  if (validity.stepMismatch && !control.step) return "Enter a whole number.";
-  if (validity.tooShort) return `Use ${minLength} characters or more.`;
+  if (inputMode && value.trim() && !Number.isFinite(numberIn(control)))
+    return "Enter a number, with no sign or unit.";
   return validity.patternMismatch ? title : control.validationMessage;
 }
 
@@ -144,20 +158,23 @@ function refuse(form, { message, errors = [] }) {
   if (!form.isConnected) return toast(message);
   const named = (name) =>
     controlsOf(form).find((control) => control.name === name && !control.disabled);
+  // A key that lies deep in the request has a field that is named by the end of its path.
+  const fieldOf = ({ field, inside = [] }) =>
+    named(field) ?? inside.map((_, n) => named(inside.slice(n).join("."))).find(Boolean);
   // The server names keys, and a person knows them by their labels.
   const inOwnWords = (text) =>
-    text.replace(/\w+_\w+/g, (name) => {
+    text.replaceAll("`", "").replace(/\w+_\w+/g, (name) => {
       const label = named(name)?.labels[0]?.querySelector("span").textContent;
       return label ? `“${label}”` : name;
     });
-  const placed = errors.filter((error) => named(error.field));
-  for (const error of placed) mark(named(error.field), inOwnWords(error.message));
+  const placed = errors.filter(fieldOf);
+  for (const error of placed) mark(fieldOf(error), inOwnWords(error.message));
   const others = errors.filter((error) => !placed.includes(error)).map((error) => error.message);
   fill(form.lastChild, inOwnWords(errors.length ? others.join(" ") : message));
   if (!placed.length) form.lastChild.scrollIntoView({ block: "nearest" });
   // The next barcode must replace a refused one, not be added to it.
   const box = form.querySelector(".barcode");
-  const first = placed.length ? named(placed[0].field) : box;
+  const first = placed.length ? fieldOf(placed[0]) : box;
   first?.focus();
   if (box && first === box) box.select();
 }
@@ -197,28 +214,36 @@ export const ask = (question, consequence, label, action, ...fields) =>
   );
 
 /**
- * The `submit` of a form that changes the record `seen`. Only the values that differ are given to
- * `write`, and one that someone else has changed since, as `read` tells, is refused once.
+ * The `submit` of a form that changes `record`, which `written` turns into the form's values.
+ * `write` gets the values that differ, and the record, by which the server tells whether someone
+ * else has changed it since. If so, `read` gives it afresh, and their changes are shown first.
  */
-export function changing(seen, read, write) {
-  const same = (one, other) => JSON.stringify(one ?? "") === JSON.stringify(other ?? "");
-  seen = { ...seen };
-  return async (values, element) => {
-    const names = Object.keys(values).filter((name) => !same(values[name], seen[name]));
-    const now = await read();
-    const clashes = names.filter((n) => !same(now[n], seen[n]) && !same(now[n], values[n]));
-    const errors = clashes.map((field) => {
-      const option = [...(element.elements[field].options ?? [])].find(
-        (o) => o.value === now[field],
-      );
+export function changing(record, read, write, written = (same) => same) {
+  const differ = (one, other) => JSON.stringify(one ?? "") !== JSON.stringify(other ?? "");
+  return async function submit(values, element) {
+    const [before, was, names] = [record, written(record), Object.keys(values)];
+    const mine = names.filter((name) => differ(values[name], was[name]));
+    try {
+      return await write(Object.fromEntries(mine.map((n) => [n, values[n] ?? null])), record);
+    } catch (error) {
+      if (!error.stale || !differ(before, (record = await read()))) throw error;
+    }
+    const now = written(record);
+    function show(field) {
+      const control = element.elements[field];
+      if (!mine.includes(field)) {
+        control[property(control)] = now[field] ?? "";
+        return { field, message: "Someone has changed this. Save again if you agree." };
+      }
+      const option = [...(control.options ?? [])].find(({ value }) => value === now[field]);
       const theirs = option?.text ?? now[field] ?? "";
-      seen[field] = now[field];
       return {
         field,
         message: `Someone has changed this to “${theirs}”. Save again to replace it.`,
       };
-    });
-    if (errors.length) throw new Problem(409, "Someone else has changed this.", errors);
-    await write(Object.fromEntries(names.map((name) => [name, values[name] ?? null])), now);
+    }
+    const theirs = names.filter((n) => differ(now[n], was[n]) && differ(now[n], values[n]));
+    if (theirs.length) throw new Problem(409, "Someone else has changed this.", theirs.map(show));
+    return submit(values, element);
   };
 }

@@ -1,8 +1,8 @@
 // A year's workload and quality indicators, month by month.
 import { get, state } from "./api.js";
-import { h, table } from "./dom.js";
+import { figureTable, h } from "./dom.js";
 import { button } from "./forms.js";
-import { count } from "./words.js";
+import { count, speciesText } from "./words.js";
 
 const named = new Intl.DateTimeFormat("en-GB", { month: "short", timeZone: "UTC" });
 const span = (minutes) =>
@@ -12,7 +12,10 @@ function lines(found) {
   const figure = (title, key) => [title, (month) => count(month[key])];
   const species = [...new Set(found.flatMap((month) => Object.keys(month.species)))].sort();
   const bySpecies = (name) => [
-    h("span.under", name === "not_determined" ? "Species not determined" : h("i", `P. ${name}`)),
+    h(
+      "span.under",
+      name === "not_determined" ? "Species not determined" : h("i", speciesText(name)),
+    ),
     (month) => count(month.species[name] ?? 0),
   ];
   const turnaround = (title, key) => [
@@ -45,7 +48,8 @@ function lines(found) {
 export async function months(signal, asked) {
   const found = await get("/months", { year: asked });
   const year = Number(asked ?? found[0].month.slice(0, 4));
-  const link = (to) => h("a.button", { href: `#/quality/months/${to}` }, to);
+  const link = (to) =>
+    h("a.button", { href: `#/quality/months/${to}` }, to < year ? `‹ ${to}` : `${to} ›`);
   const rows = lines(found).map(([title, read]) => [title, ...found.map(read)]);
   return [
     h(
@@ -59,7 +63,7 @@ export async function months(signal, asked) {
       h("h2", `Malaria films in ${year}`),
       h("p", state.instrument.settings.laboratory_name),
       state.instrument.simulated && h("p.stamp", "Simulated slides."),
-      table(
+      figureTable(
         ["Figure", ...found.map(({ month }) => named.format(new Date(month)))],
         found.length ? rows : [],
         "This year has not begun.",

@@ -1,12 +1,12 @@
 // Two readings of a slide side by side, and their settlement.
 import { openScan } from "./actions.js";
 import { call, get, post, state } from "./api.js";
-import { card, facts, h, table } from "./dom.js";
+import { card, facts, figureTable, h } from "./dom.js";
 import { ask, button, form, kept, select, textarea } from "./forms.js";
 import { cellPicture } from "./gallery.js";
 import { refresh } from "./life.js";
 import { OUTCOMES, signOff } from "./signoff.js";
-import { DECISIONS, decisionText, percent, perUl, when } from "./words.js";
+import { DECISIONS, decisionText, percent, perUl, speciesText, when } from "./words.js";
 
 const NOTICES = {
   second_reader: "The slide waits for its second reader. The first one's decisions are hidden.",
@@ -44,11 +44,11 @@ function conclusions({ first, second, differing_conclusions: differing }) {
   });
   const amount = ({ parasitemia_percent: share, parasites_per_ul: density }) =>
     share ? percent(share) : density && perUl(density);
-  return table(
+  return figureTable(
     ["Finding", `First: ${first.by}`, `Second: ${second.by}`],
     [
       row("outcome", "Outcome", ({ outcome }) => OUTCOMES[outcome]),
-      row("species", "Species", ({ species }) => species.map((name) => `P. ${name}`).join(", ")),
+      row("species", "Species", ({ species }) => speciesText(...species)),
       row("count", "Count", amount),
       row("severity", "Severe", ({ severe }) => (severe ? "Yes" : "No")),
       row("other organism", "Other organism", ({ by_eye }) => by_eye?.other_organism),
@@ -108,7 +108,8 @@ function settled(scan, readings) {
   ];
 }
 
-export async function readers(signal, scan) {
+export async function readers(signal, scan, { follow }) {
+  follow(({ review_version }) => review_version !== scan.review_version && void refresh());
   const readings = await get(`/scans/${scan.id}/readings`);
   if (!readings.second) return waiting(scan, readings);
   const rest = scan.actions.includes("settle") ? settling : settled;

@@ -13,9 +13,11 @@ import {
   figure,
   findings,
   interval,
+  modelName,
   outcomeText,
   patient,
   perUl,
+  speciesText,
   when,
 } from "./words.js";
 
@@ -33,7 +35,7 @@ function figures({ review, statements = [], ...result }) {
     review.unsure && `${review.unsure} unsure`,
     `${review.rejected} rejected`,
   ];
-  const species = result.species.map((name) => `P. ${name}`).join(", ") || "Not determined";
+  const species = speciesText(...result.species) || "Not determined";
   return facts([
     ["Parasitemia", figure(result) && `${figure(result)} (95% interval ${interval(result)})`],
     ["Parasite density", result.outcome === "detected" && perUl(result.parasites_per_ul)],
@@ -148,21 +150,17 @@ function sheet(scan, result, notifications) {
       ]),
       h(
         "p.hint",
-        `${result.method} ${result.software}, model ${result.model.name} ${result.model.sha256.slice(0, 12)}, scan ${scan.id}.`,
+        `${result.method} ${result.software}, model ${modelName(result.model)}, scan ${scan.id}.`,
       ),
     ),
   );
 }
 
+const differs = (now, scan) => JSON.stringify(now) !== JSON.stringify(scan);
+
 /** The page asks every second whether the report still stands, and this asks once more. */
 async function printChecked(scan) {
-  const now = await get(`/scans/${scan.id}`);
-  if (
-    ["report_version", "review_version", "replaced_by", "correcting"].every(
-      (k) => now[k] === scan[k],
-    )
-  )
-    return print();
+  if (!differs(await get(`/scans/${scan.id}`), scan)) return print();
   await refresh();
   toast("This report has just been changed. Look at it before you print it.");
 }
@@ -194,7 +192,14 @@ export async function report(signal, scan, { follow, part }) {
     get(`/scans/${scan.id}/notifications`),
     scan.report_version > 0 && delivery(signal, scan),
   ]);
-  follow(({ review_version }) => review_version !== scan.review_version && void refresh());
+  follow((now) => differs(now, scan) && void refresh());
+  const printing = button("Print", () => printChecked(scan), "primary");
+  function onPrintKey(event) {
+    if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "p") return;
+    event.preventDefault();
+    printing.click();
+  }
+  addEventListener("keydown", onPrintKey, { signal });
   const result = versions.find(({ version }) => String(version) === part) ?? latest;
   const line = (one) =>
     h(
@@ -219,7 +224,7 @@ export async function report(signal, scan, { follow, part }) {
         null,
         h(
           "div.stack",
-          button("Print", () => printChecked(scan), "primary"),
+          printing,
           scan.actions.includes("decide") &&
             h("a.button", { href: `#/scans/${scan.id}/review` }, "Review and sign"),
           offer(scan, "open_correction", "rescan", "void"),

@@ -4,7 +4,7 @@ import { decisions } from "./decisions.js";
 import { card, facts, fill, h, key, toast } from "./dom.js";
 import { button } from "./forms.js";
 import { gallery } from "./gallery.js";
-import { shortcuts } from "./input.js";
+import { shortcuts } from "./keys.js";
 import { correctionNotice, signOff } from "./signoff.js";
 import { openField } from "./viewer.js";
 import { badge, count, figure, findings, interval, perUl, severity } from "./words.js";
@@ -76,7 +76,7 @@ export async function review(signal, scan, { follow }) {
   const page = () => paginate(cells()).find((some) => some.includes(current())) ?? [];
 
   /** A step for a key or a button. It may give the id of the cell to go to. */
-  const step = (action) => () =>
+  const step = (action) => (event) =>
     work.inTurn(async (asked) => {
       // Keys that were typed ahead into the form for signing are not for the cells.
       if (signing?.open) return;
@@ -84,7 +84,7 @@ export async function review(signal, scan, { follow }) {
       chosen = byId(await action(asked))?.id ?? chosen;
       draw();
       grid.reveal(current());
-    });
+    }, event?.timeStamp);
 
   /** Only what was on the screen when the key was pressed is decided. */
   async function rule(wanted, decision, asked) {

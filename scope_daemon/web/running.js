@@ -7,7 +7,7 @@ import { ask, barcode, button, form } from "./forms.js";
 import { refresh, watch } from "./life.js";
 import { count, duration, scanLink } from "./words.js";
 
-const IN_FOCUS_UM = 6;
+const IN_FOCUS_UM = 6; // About half of the defocus that the reconstruction still undoes.
 
 /** What stands in the way of a new scan: another on the stage, or a fault. */
 export async function instrumentNotices(signal) {

@@ -3,7 +3,7 @@ import { menu } from "./actions.js";
 import { analyses } from "./analyses.js";
 import { get } from "./api.js";
 import { course } from "./course.js";
-import { card, h } from "./dom.js";
+import { card, h, links } from "./dom.js";
 import { fieldMap } from "./fieldmap.js";
 import { refresh, watch } from "./life.js";
 import { readers, readersNotice } from "./readers.js";
@@ -11,7 +11,7 @@ import { report } from "./report.js";
 import { review } from "./review.js";
 import { running } from "./running.js";
 import { blastPrompt, whiteCells } from "./whitecells.js";
-import { badge, patient, scanLink, stateBadge } from "./words.js";
+import { patient, scanLink, stateBadge, verdictBadge } from "./words.js";
 
 const fields = async (signal, scan) =>
   card(
@@ -69,19 +69,14 @@ export async function scanPage(signal, id, tab, part) {
   const offered = Object.entries(TABS).filter(([, [, , has]]) => !has || has(scan));
   if (!offered.some(([name]) => name === tab)) tab = firstTab(scan);
   document.title = `${scan.specimen_id} · scope-daemon`;
-  const tabs = offered.map(([name, [text]]) =>
-    h("a", { href: `#/scans/${id}/${name}`, "aria-current": name === tab && "page" }, text),
-  );
+  const tabs = links(`#/scans/${id}`, offered, tab);
   return [
     h(
       "div.heading",
       h("h1", scan.specimen_id),
       stateBadge(scan),
       scan.order.control && h("span.tag", `${scan.order.control} control`),
-      scan.judgement && [
-        badge(`control_${scan.judgement.verdict}`),
-        h("span.hint", scan.judgement.why),
-      ],
+      scan.judgement && [verdictBadge(scan.judgement), h("span.hint", scan.judgement.why)],
       h("span.hint.gap", patient(scan.order) || (!scan.order.control && "No patient is given")),
       scan.order.replaces && scanLink(scan.order.replaces, "Replaces an earlier scan"),
       complete && h("nav.tabs", { "aria-label": "This scan" }, tabs),

@@ -88,7 +88,6 @@ function signIn() {
 export const newPassword = (label, extra) =>
   input(label, "password", {
     type: "password",
-    minlength: 10,
     autocomplete: "new-password",
     ...extra,
   });

@@ -1,7 +1,7 @@
 // The laboratory's settings.
 import { call, get, state } from "./api.js";
 import { card, h, toast } from "./dom.js";
-import { changing, form, input, number, select, textarea } from "./forms.js";
+import { changing, decimal, form, input, number, select, textarea } from "./forms.js";
 import { refresh } from "./life.js";
 import { count, SETTINGS } from "./words.js";
 
@@ -40,14 +40,14 @@ const parsed = (values) =>
 
 export function settings() {
   const now = written(state.instrument.settings);
-  const read = async () => written((await get("/instrument")).settings);
-  async function write(changes) {
-    await call("PATCH", "/settings", parsed(changes));
+  const read = async () => (await get("/instrument")).settings;
+  async function write(changes, seen) {
+    await call("PATCH", "/settings", { ...parsed(changes), seen });
     await refresh();
     toast("The settings are saved.", true);
   }
-  const figure = (name, extra) =>
-    number(SETTINGS[name], name, { required: true, value: now[name], ...extra });
+  const figure = (name, kind = number) =>
+    kind(SETTINGS[name], name, { required: true, value: now[name] });
   const lines = (name, help) =>
     textarea(`${SETTINGS[name]}, one a line${help}`, name, {}, now[name]);
   const free = count(Math.round(state.instrument.free_bytes / 1e9));
@@ -55,7 +55,7 @@ export function settings() {
     "Settings",
     form(
       ".stack",
-      changing(now, read, write),
+      changing(state.instrument.settings, read, write, written),
       h(
         "div.columns",
         input(SETTINGS.laboratory_name, "laboratory_name", { value: now.laboratory_name }),
@@ -63,7 +63,7 @@ export function settings() {
         figure("target_cells"),
         figure("max_fields"),
         figure("enough_cells"),
-        figure("severe_percent", { step: "any" }),
+        figure("severe_percent", decimal),
         select(`${SETTINGS.retention} (${free} GB free)`, "retention", RETENTION, now.retention),
       ),
       h(

@@ -5,7 +5,7 @@ import { byEyeFields, filmsRead, withByEye } from "./byeye.js";
 import { changedCells } from "./decisions.js";
 import { dialog, facts, h } from "./dom.js";
 import { form, kept, textarea, tick } from "./forms.js";
-import { count, DETAILS, figure, interval, patient, shown, when } from "./words.js";
+import { count, DETAILS, figure, interval, patient, shown, speciesText, when } from "./words.js";
 
 const SPECIES = ["falciparum", "vivax", "ovale", "malariae", "knowlesi"];
 const STAGES = ["ring", "trophozoite", "schizont"];
@@ -127,7 +127,12 @@ export async function signOff(scan, view, stale) {
     try {
       await post(`/scans/${scan.id}/${pass ? "readings" : "sign"}`, { version, ...body });
     } catch (error) {
-      if (error.status === 409) await stale();
+      if (error.stale) {
+        // This form could only be refused again. What was typed is kept for the next one.
+        box.close();
+        box.remove();
+        await stale();
+      }
       throw error;
     }
     await openScan(scan, pass ? "readers" : "report");
@@ -155,7 +160,7 @@ export async function signOff(scan, view, stale) {
       h(
         "fieldset",
         h("legend", "Species (none means not determined)"),
-        ticks("species", SPECIES, (name) => h("i", `P. ${name}`)),
+        ticks("species", SPECIES, (name) => h("i", speciesText(name))),
       ),
       h(
         "fieldset",
@@ -182,5 +187,6 @@ export async function signOff(scan, view, stale) {
   kept(`sign ${scan.id}`, signature).addEventListener("input", adapt);
   adapt();
   const title = `${correction ? "Correct" : "Sign off"} ${scan.specimen_id}`;
-  return dialog(title, "signing", () => signature);
+  const box = dialog(title, "signing", () => signature);
+  return box;
 }

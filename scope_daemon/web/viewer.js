@@ -2,7 +2,7 @@
 import { get, post, url } from "./api.js";
 import { dialog, h, key, toast } from "./dom.js";
 import { button } from "./forms.js";
-import { shortcuts } from "./input.js";
+import { shortcuts } from "./keys.js";
 
 const TILES_FROM = 2.4; // screen pixels a micrometre; further out, the overview is enough
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };

@@ -1,6 +1,6 @@
 // A scan's white cells: the differential count, and a gallery for each kind.
 import { call, get, url } from "./api.js";
-import { card, dialog, fill, h, image, table } from "./dom.js";
+import { card, dialog, figureTable, fill, h, image } from "./dom.js";
 import { button } from "./forms.js";
 import { openField } from "./viewer.js";
 
@@ -28,12 +28,16 @@ function shares(differential) {
     KINDS[kind],
     `${cells}`,
     APART.includes(kind) ? `${percent} for each 100` : `${percent}%`,
-    interval_percent.join(" to "),
+    `${interval_percent.join(" to ")}${APART.includes(kind) ? "" : "%"}`,
   ]);
   return card(
     `Differential count of ${differential.typed_cells} white cells`,
     blastPrompt({ differential }) ?? h("p", differential.explanation),
-    table(["Kind", "Cells", "Share", "95% interval"], rows, "Too few cells are named for shares."),
+    figureTable(
+      ["Kind", "Cells", "Share", "95% interval"],
+      rows,
+      "Too few cells are named for shares.",
+    ),
     h(
       "p.hint",
       "The interval covers only the chance of which cells were seen, not the model's mistakes. " +

@@ -68,6 +68,7 @@ export function stateBadge({ state, status, reading }) {
   if (state !== "complete") return badge(state);
   return badge(reading in BADGES && status !== "voided" ? reading : status);
 }
+export const verdictBadge = ({ verdict }) => badge(`control_${verdict}`);
 export const severity = ({ severe, may_be_severe }) =>
   severe ? badge("severe") : may_be_severe && badge("may_be_severe");
 export const decisionText = (decision) => DECISIONS[decision] ?? "Undecided";
@@ -78,10 +79,13 @@ const clock = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle:
 const calendar = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 export const count = (value) => whole.format(value);
 export const percent = (value) => `${Number(value.toPrecision(3))}%`;
+export const share = (fraction) => percent(100 * fraction);
 export const when = (moment) => moment && clock.format(new Date(moment));
 export const duration = (seconds) =>
   seconds < 90 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`;
 
+export const modelName = ({ name = "", sha256 }) => `${name} ${sha256.slice(0, 12)}`.trim();
+export const speciesText = (...names) => names.map((name) => `P. ${name}`).join(", ");
 export const perUl = (value) => value !== null && `${count(value)} per µL`;
 export const figure = ({ outcome, parasitemia_percent: value }) =>
   outcome === "detected" && value !== null && percent(value);

@@ -2,7 +2,7 @@
 import { call, download, get, may, state } from "./api.js";
 import { card, h, table } from "./dom.js";
 import { entry } from "./entry.js";
-import { button, input, select } from "./forms.js";
+import { button, coded, select } from "./forms.js";
 import { importOrders } from "./importing.js";
 import { refresh } from "./life.js";
 import { paged } from "./lists.js";
@@ -16,6 +16,7 @@ import {
   scanLink,
   severity,
   stateBadge,
+  verdictBadge,
   when,
 } from "./words.js";
 
@@ -49,7 +50,7 @@ function row(scan) {
       ["scanning", "analysing"].includes(scan.state) && ` ${fields_done} of ${fields_total}`,
     ],
     scan.judgement
-      ? badge(`control_${scan.judgement.verdict}`)
+      ? verdictBadge(scan.judgement)
       : stands && [badge(outcomeOf(scan)), " ", severity({ ...scan, may_be_severe: scan.urgent })],
     stands && figure(scan),
     when(scan.created_at),
@@ -76,12 +77,9 @@ const draw = ({ items, filtered }) =>
   );
 
 function firstSteps() {
-  const choose = (retention) => async () => {
-    // Another administrator may have chosen since this page was drawn.
-    if ((await get("/instrument")).settings.retention === "undecided")
-      await call("PATCH", "/settings", { retention });
-    await refresh();
-  };
+  // Another administrator may have chosen since this page was drawn.
+  const choose = (retention) => () =>
+    call("PATCH", "/settings", { retention, seen: { retention: "undecided" } }).finally(refresh);
   return [
     !state.me.has_password &&
       h(
@@ -109,7 +107,7 @@ export async function worklist(signal, offered) {
     Object.entries(FILTERS).map(([name, [title]]) => [name, title]),
   );
   const filters = [
-    input("Search", "search", {
+    coded("Search", "search", {
       type: "search",
       maxlength: 64,
       placeholder: "Specimen, patient or order",

@@ -1,14 +1,17 @@
 """People at the pages, in Chromium. SCREENSHOTS names a folder for a picture of each page."""
 
+import io
 import os
 import socket
 import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+from pypdf import PdfReader
 
 from tests.support.daemons import until
 
@@ -17,6 +20,10 @@ MARKUP = '<img src=x onerror="document.title=1">'
 LAPTOP, TABLET, PHONE = (
     {"width": width, "height": height} for width, height in ((1366, 625), (820, 1180), (375, 740))
 )
+NAMED_KEYS = {
+    "\n": {"key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13},
+    "\t": {"key": "Tab", "windowsVirtualKeyCode": 9},
+}
 WAIT_MS = int(os.environ.get("WAIT_MS", 90_000))
 expect.set_options(timeout=WAIT_MS)
 
@@ -58,10 +65,23 @@ def visit(page, site, address="", role="administrator", name=None):
 
 
 def press(page, *keys):
-    """At a hand's pace, since keys that come faster are a barcode."""
+    """At a hand's pace, since keys that come faster are a barcode. Returns once they have acted."""
     for key in keys:
         page.keyboard.press(key)
-        page.wait_for_timeout(150)
+        page.wait_for_timeout(60)
+    # The page's own timers keep their order, however busy the machine is.
+    page.evaluate("new Promise((done) => setTimeout(done, 210))")
+
+
+def type_in(page, text, ms_a_key=120):
+    """Real keys that carry their own times, so that a busy machine does not change their pace."""
+    keyboard, began = page.context.new_cdp_session(page), time.time() + 0.25
+    page.wait_for_timeout(250 + len(text) * ms_a_key)
+    for number, key in enumerate(text):
+        event = NAMED_KEYS.get(key) or {"key": key, "text": key}
+        moment = began + number * ms_a_key / 1000
+        keyboard.send("Input.dispatchKeyEvent", {"type": "keyDown", "timestamp": moment, **event})
+    keyboard.detach()
 
 
 def gallery_seen(page, number=None):
@@ -72,9 +92,17 @@ def gallery_seen(page, number=None):
     expect(page.locator(".cell:not([data-seen])")).to_have_count(0)
 
 
-def scan_barcode(page, text):
-    """A scanner's keys come 5 ms apart, and wait for nothing."""
-    page.keyboard.type(f"{text}\n")
+def scan_barcode(page, text, ending="\n"):
+    type_in(page, text + ending, ms_a_key=5)
+
+
+def fault_at(page, label):
+    return page.locator(".field", has=page.get_by_label(label)).locator(".problem")
+
+
+def printed(page):
+    """The text of each sheet of paper."""
+    return [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
 
 
 def look(page, name):

@@ -3,12 +3,8 @@
 from playwright.sync_api import expect
 
 from scope_daemon.laboratory.credentials import bootstrap
-from tests.support.browsers import MARKUP, PASSWORD, look, visit
+from tests.support.browsers import MARKUP, PASSWORD, fault_at, look, visit
 from tests.support.receivers import free_port
-
-
-def fault_at(page, label):
-    return page.locator(".field", has=page.get_by_label(label)).locator(".problem")
 
 
 def save_settings(page, **values):
@@ -31,8 +27,10 @@ def test_a_stale_page_puts_back_nothing_of_another_administrators(page, other, s
 
     save_settings(page, Severe="10")
     expect(fault_at(page, "Severe from")).to_contain_text("Someone has changed this to “5”")
-    save_settings(page)
     expect(page.get_by_label("Retention")).to_have_value("keep_everything")
+    expect(fault_at(page, "Retention")).to_contain_text("Someone has changed this")
+    save_settings(page)
+    expect(page.get_by_text("The settings are saved")).to_be_visible()
     settings = site.get("/instrument")["settings"]
     assert (settings["severe_percent"], len(settings["hl7_senders"])) == (10, 1)
 
@@ -40,6 +38,8 @@ def test_a_stale_page_puts_back_nothing_of_another_administrators(page, other, s
     site.call("PATCH", "/accounts/tess", {"role": "reviewer"})
     page.get_by_label("New password").fill(PASSWORD)
     page.keyboard.press("Enter")
+    expect(page.locator("dialog").get_by_label("Role")).to_have_value("reviewer")
+    page.get_by_role("button", name="Save", exact=True).click()
     expect(page.locator("dialog")).to_have_count(0)
     assert site.get("/accounts")[-1]["role"] == "reviewer"
 
@@ -49,6 +49,17 @@ def test_a_stale_page_puts_back_nothing_of_another_administrators(page, other, s
     expect(trail.get_by_role("link")).to_have_text(["Übung-1"])
     page.get_by_label("Search the trail").fill("change settings")
     expect(trail).to_contain_text("Severe from, %: 5 → 10")
+
+
+def test_a_save_that_another_overtakes_on_its_way_is_refused(page, site):
+    def overtake(route):
+        site.call("PATCH", "/settings", {"severe_percent": 5})
+        route.continue_()
+
+    visit(page, site, "admin").route("**/settings", overtake)
+    save_settings(page, Severe="10")
+    expect(fault_at(page, "Severe from")).to_contain_text("Someone has changed this to “5”")
+    assert site.get("/instrument")["settings"]["severe_percent"] == 5
 
 
 def test_a_refusal_stays_at_its_field_until_it_is_mended(page, site):
@@ -73,6 +84,18 @@ def test_a_refusal_stays_at_its_field_until_it_is_mended(page, site):
     expect(fault_at(page, "Acts as")).to_have_text("Choose one.")
     assert len(site.get("/tokens")) == 1
     look(page, "administration")
+
+
+def test_a_number_is_read_as_people_write_it_or_else_refused(page, site):
+    visit(page, site, "admin")
+    save_settings(page, Severe="2,5", **{"to scan": "250.000", "for a negative": "lots"})
+    expect(fault_at(page, "for a negative")).to_contain_text("Enter a number")
+    save_settings(page, **{"for a negative": " 10 000", "Most fields": "40,5"})
+    expect(fault_at(page, "Most fields")).to_have_text("Enter a whole number.")
+    save_settings(page, **{"Most fields": "1,000"})
+    expect(page.get_by_text("The settings are saved")).to_be_visible()
+    wanted = {"severe_percent": 2.5, "target_cells": 250_000, "enough_cells": 10_000}
+    assert site.get("/instrument")["settings"].items() >= (wanted | {"max_fields": 1000}).items()
 
 
 def test_the_printed_link_sets_a_forgotten_password_and_a_reset_ends_a_lock_out(page, site):
@@ -107,6 +130,10 @@ def test_a_destination_is_neither_overwritten_nor_robbed_and_can_be_removed(page
     page.get_by_label("Address", exact=True).fill(f"mllp://127.0.0.1:{free_port()}")
     page.keyboard.press("Enter")
     expect(page.locator(".field .problem")).to_contain_text("already")
+    page.get_by_label("Name", exact=True).fill("second")
+    page.get_by_label("Address", exact=True).fill(url)
+    page.keyboard.press("Enter")
+    expect(fault_at(page, "Address").first).to_contain_text("HL7 needs an mllp")
     look(page, "destination")
     page.keyboard.press("Escape")
 
@@ -115,9 +142,13 @@ def test_a_destination_is_neither_overwritten_nor_robbed_and_can_be_removed(page
     page.keyboard.press("Enter")
     expect(page.locator(".field .problem")).to_contain_text("Give the Authorization header again")
     page.get_by_label("Address", exact=True).fill(f"{url}/fhir")
+    site.call("PUT", "/destinations/lis", {"url": url, "codes_as_text": True, **takes_all})
     page.keyboard.press("Enter")
+    expect(page.get_by_label("Send coded answers as words")).to_be_checked()
+    page.get_by_role("button", name="Save the destination").click()
     expect(page.get_by_role("cell", name=f"{url}/fhir")).to_be_visible()
-    assert site.get("/destinations")["lis"]["has_authorization"]
+    stored = site.get("/destinations")["lis"]
+    assert (stored["has_authorization"], stored["codes_as_text"]) == (True, True)
 
     page.get_by_role("button", name="Send again: S-1").dblclick(delay=100)
     page.get_by_role("button", name="Drop: S-2").click()

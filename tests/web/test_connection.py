@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from scope_daemon.simulator.bench import Slide, simulated_bench
 from scope_daemon.simulator.hand import Hand
-from tests.support.browsers import PASSWORD, look, serving, visit
+from tests.support.browsers import PASSWORD, look, serving, type_in, visit
 from tests.support.daemons import Lab, until
 
 REFRESH = "import('/web/life.js').then((life) => Promise.all([life.refresh(), life.refresh()]))"
@@ -53,6 +53,31 @@ def test_an_ended_sign_in_asks_for_a_new_one_and_the_work_goes_on(page, site):
     expect(page.get_by_role("link", name="LATER")).to_be_visible()
 
 
+def test_a_change_is_not_sent_by_itself_after_a_later_sign_in(page, site):
+    order = site.post("/scans", {"specimen_id": "S-1"})
+    visit(page, site, f"scans/{order['id']}", "technician", "tess")
+
+    def end_the_sign_in(route):
+        site.call("PATCH", "/accounts/tess", {"password": PASSWORD})
+        route.continue_()
+
+    page.route("**/start", end_the_sign_in)
+    type_in(page, "S-1\n")
+    expect(page.get_by_label("Password")).to_be_focused()
+    page.keyboard.type(f"{PASSWORD}\n")
+    expect(page.get_by_text("Your sign-in had ended. Try again.")).to_be_visible()
+    assert site.get(f"/scans/{order['id']}")["state"] == "waiting_for_slide"
+
+
+def test_an_address_that_is_cut_or_made_up_gets_plain_words(page, site):
+    visit(page, site, "scans/%zz")
+    expect(page.get_by_text("This is not the address of a page.")).to_be_visible()
+    page.goto(f"{site.url}/#/scans/0000")
+    expect(page.get_by_text("There is no scan with this id.")).to_be_visible()
+    page.goto(f"{site.url}/#/constructor")
+    expect(page.get_by_label("Specimen number")).to_be_visible()
+
+
 def test_a_dead_daemon_is_shown_and_the_page_goes_on_when_it_is_back(page, tmp_path):
     by_hand = Hand(simulated_bench((128, 128), Slide.smear(0, 0))).microscope()
     with Lab(tmp_path / "data", by_hand) as lab:
@@ -65,7 +90,7 @@ def test_a_dead_daemon_is_shown_and_the_page_goes_on_when_it_is_back(page, tmp_p
             page.get_by_role("button", name="Change the order").click()
         expect(page.get_by_text("The microscope has not answered since")).to_be_visible()
         expect(page.get_by_text("About 13 s left")).to_be_hidden()
-        page.keyboard.type("P-1\n")
+        type_in(page, "P-1\n")
         expect(page.locator("dialog form > .problem")).to_contain_text("does not answer")
         with serving(lab, lab.port):
             expect(page.locator("#connection")).to_be_hidden()

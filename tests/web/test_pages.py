@@ -10,7 +10,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from scipy.ndimage import uniform_filter
 
-from tests.support.browsers import PASSWORD, gallery_seen, look, press, scan_barcode, visit
+from tests.support.browsers import PASSWORD, gallery_seen, look, press, printed, scan_barcode, visit
 from tests.support.daemons import until
 from tests.support.receivers import receiver
 
@@ -114,7 +114,7 @@ def test_a_slide_goes_from_its_barcode_to_a_signed_report(page, process, tmp_pat
     for words in ("Final", "P-100", "P. falciparum", "Simulated slide", "research use", "Severe"):
         expect(page.locator(".sheet")).to_contain_text(words)
     look(page, "report")
-    assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="A4"))) == 1
+    assert len(printed(page)) == 1
 
     recording = daemon.folder / "scans" / scan / "recording"
     for later in (*recording.glob("*_001.*"), *recording.glob("*_002.*")):

@@ -1,14 +1,12 @@
 """The laboratory head's work, and what it adds to signing and to the report."""
 
-import os
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browsers import MARKUP, look, visit
+from tests.support.browsers import MARKUP, fault_at, look, printed, visit
 from tests.support.readings import SMALL, reviewed, signed, small_negatives
 
 
@@ -30,12 +28,6 @@ def enter(place, values):
             control.fill(value)
 
 
-def printed_pages(page, name):
-    folder = os.environ.get("SCREENSHOTS")
-    pdf = page.pdf(format="A4", path=folder and Path(folder) / f"{name}.pdf")
-    return len(re.findall(rb"/Type /Page\b", pdf))
-
-
 def test_a_count_by_eye_is_signed_and_the_report_says_where_it_came_from(site, page):
     scan_id = reviewed(site, "S-1")
     visit(page, site, f"scans/{scan_id}")
@@ -45,8 +37,12 @@ def test_a_count_by_eye_is_signed_and_the_report_says_where_it_came_from(site, p
     thin = page.get_by_role("group", name="Thin film")
     enter(thin, {"Parasites counted": "4", "Cells examined": "10000"})
     page.get_by_role("button", name="Sign", exact=True).click()
-    expect(page.locator("dialog")).to_contain_text("say whether Plasmodium was seen")
+    expect(fault_at(page, "Plasmodium").first).to_contain_text("say whether Plasmodium was seen")
     enter(thin, {"Plasmodium": "Seen"})
+    enter(page, {"white cells per": "7,5"})
+    page.keyboard.press("Enter")
+    expect(fault_at(page, "white cells per")).to_contain_text("enter 100 or more")
+    enter(page, {"white cells per": "7,500"})
     enter(page, {"Organism other than": MARKUP, "Rapid test": "Positive: another species"})
     page.get_by_label("P. vivax").check()
     page.get_by_label("pigment").check()
@@ -54,7 +50,7 @@ def test_a_count_by_eye_is_signed_and_the_report_says_where_it_came_from(site, p
     page.get_by_role("button", name="Sign", exact=True).click()
     for text in ("0.04% (95%", "P. vivax", "The thin film, read by eye", MARKUP, "Malaria pigment"):
         expect(page.locator(".sheet")).to_contain_text(text)
-    assert printed_pages(page, "by-eye") == 1
+    assert len(printed(page)) == 1
 
     first = site.get(f"/scans/{scan_id}/result")
     site.post(f"/scans/{scan_id}/correction", {"reason": "A comment"})
@@ -164,10 +160,16 @@ def test_a_comparison_goes_from_a_spreadsheet_to_one_page_and_a_validation(site,
     expect(sheet.locator("li")).to_have_text([re.compile(r"D: .* against 1%\. Count \+")])
     click(page, "Change the criteria")
     enter(page, {"Positives by": "4", "Negatives by": "1"})
+    [begun] = site.get("/comparisons")
+    plan = begun["plan"] | {"criteria": {"min_kappa": 0.7}}
+    site.call("PUT", f"/comparisons/{begun['id']}/plan", plan)
     click(page, "Save the criteria")
+    expect(fault_at(page, "kappa")).to_contain_text("Someone has changed this")
+    click(page, "Save the criteria")
+    expect(sheet).to_contain_text("≥ 0.7")
     expect(sheet).to_contain_text("The criteria are met")
     look(page, "comparison")
-    assert printed_pages(page, "comparison") == 1
+    assert len(printed(page)) == 1
 
     page.get_by_role("link", name="Validation").click()
     enter(page, {"comparison that it cites": "January", "What was compared": "Five slides"})

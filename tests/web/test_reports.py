@@ -1,15 +1,8 @@
 """A printed sheet says whose it is on every page, and whether it still stands."""
 
-import io
-
 from playwright.sync_api import expect
-from pypdf import PdfReader
 
-from tests.support.browsers import look, visit
-
-
-def printed(page):
-    return [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
+from tests.support.browsers import PASSWORD, look, printed, visit
 
 
 def signed(site, specimen_id, comment=None, **order):
@@ -62,3 +55,31 @@ def test_a_report_that_is_voided_elsewhere_does_not_print_as_final(page, other, 
     assert "Seen twice" not in text
     page.get_by_role("button", name="Print").click()
     page.wait_for_function("() => window.printedOut")
+
+
+def test_the_key_for_printing_asks_first_whether_the_report_still_stands(page, site):
+    scan = signed(site, "S-1")
+    page.add_init_script("window.print = () => (window.printedOut = true)")
+    visit(page, site, f"scans/{scan}", "technician")
+    # A hidden tab asks nothing by itself, which holds open the second between two questions.
+    page.evaluate("void Object.defineProperty(document, 'hidden', {value: true})")
+    site.post(f"/scans/{scan}/void", {"reason": "Wrong slide"})
+    page.keyboard.press("Control+p")
+    expect(page.locator("#toast")).to_contain_text("has just been changed")
+    expect(page.locator(".sheet")).to_contain_text("Voided: disregard")
+    assert not page.evaluate("window.printedOut")
+    page.keyboard.press("Control+p")
+    page.wait_for_function("() => window.printedOut")
+
+
+def test_an_open_report_follows_the_settings_and_is_not_printed_behind_the_sign_in(page, site):
+    scan = site.stored("S-1", percent=5, red_cells=4000, fields=1)
+    site.review(scan, lambda cell: True)
+    visit(page, site, f"scans/{scan}/report", "technician", "tess")
+    expect(page.get_by_text("Severe parasitemia")).to_be_visible()
+    site.call("PATCH", "/settings", {"severe_percent": 50})
+    expect(page.get_by_text("Severe parasitemia")).to_be_hidden()
+    assert "S-1" in printed(page)[0]
+    site.call("PATCH", "/accounts/tess", {"password": PASSWORD})
+    expect(page.get_by_text("Your sign-in has ended")).to_be_visible()
+    assert "S-1" not in "".join(printed(page))

@@ -1,11 +1,15 @@
 """The gallery: every key decides what was seen and meant, and nothing else."""
 
 import re
+import time
 
 import pytest
 from playwright.sync_api import expect
+from sqlalchemy import update
 
+from scope_daemon.storage.tables import ShownCell
 from tests.support.browsers import MARKUP, PHONE, gallery_seen, look, press, scan_barcode, visit
+from tests.support.daemons import until
 from tests.support.stored import store_scan
 
 COUNT_INPUT = """
@@ -15,6 +19,15 @@ COUNT_INPUT = """
 # One script sends them all, as no test's round trips could on a busy machine.
 FAST_KEYS = """keys => keys.forEach(key => document.activeElement.dispatchEvent(
   new KeyboardEvent("keydown", {key, bubbles: true, cancelable: true})))"""
+SLOW_KEYS = """async (keys) => {
+  const began = performance.now();
+  for (const [number, key] of keys.entries()) {
+    const event = new KeyboardEvent("keydown", {key, bubbles: true, cancelable: true});
+    Object.defineProperty(event, "timeStamp", {value: began + 150 * number});
+    document.activeElement.dispatchEvent(event);
+    await new Promise((done) => setTimeout(done, 150));
+  }
+}"""
 
 
 def decisions(site, scan):
@@ -95,6 +108,8 @@ def test_a_barcode_decides_and_signs_nothing(page, site, scan):
     expect(page.locator("#toast")).to_contain_text("“MC27-0042” was scanned")
     page.evaluate(FAST_KEYS, [*"cry-7", "Enter"])
     expect(page.locator("#toast")).to_contain_text("“cry-7” was scanned")
+    page.evaluate(SLOW_KEYS, [*"rc27", "Enter"])
+    expect(page.locator("#toast")).to_contain_text("“rc27” was scanned")
     press(page, "y")
     expect(page.locator(".cell.confirmed")).to_have_count(1)
     assert decisions(site, scan) == {1: "confirmed"}
@@ -103,7 +118,11 @@ def test_a_barcode_decides_and_signs_nothing(page, site, scan):
     page.reload()
     page.get_by_role("button", name="Sign off").click()
     expect(page.get_by_role("button", name="Sign", exact=True)).to_be_focused()
+    scan_barcode(page, "27-0041", ending="\n\n")
+    expect(page.locator("#toast")).to_contain_text("“27-0041” was scanned")
+    page.get_by_label("Comment").fill("Rings")
     scan_barcode(page, "27-0043")
+    expect(page.get_by_label("Comment")).to_have_value("Rings")
     expect(page.locator("#toast")).to_contain_text("“27-0043” was scanned")
     press(page, "Escape")
     page.get_by_role("link", name="Look it up").click()
@@ -124,6 +143,58 @@ def test_a_key_or_a_click_too_many_decides_no_second_page(page, site, scan):
     press(page, "r")
     expect(page.locator("#toast")).to_contain_text("had not been on the screen")
     assert len(decisions(site, scan)) == 50
+
+
+def test_a_double_tap_is_one_tap_and_two_taps_are_two(tablet, site, scan):
+    touch = tablet.context.new_cdp_session(tablet)
+
+    def tap_twice(name, seconds_apart):
+        """The taps carry their own times. The second comes when the first has had its effect."""
+        button, began = tablet.get_by_role("button", name=name, exact=True), time.time() + 0.5
+        tablet.wait_for_timeout(1000)
+        box = button.bounding_box()
+        # A finger does not come down on the same spot twice.
+        for moment, x in ((began, box["x"] + 20), (began + seconds_apart, box["x"] + 42)):
+            for kind, points in (("touchStart", [{"x": x, "y": box["y"] + 20}]), ("touchEnd", [])):
+                event = {"type": kind, "touchPoints": points, "timestamp": moment}
+                touch.send("Input.dispatchTouchEvent", event)
+            tablet.locator(f".cell.{name.lower()}").first.wait_for()
+            expect(button).not_to_have_attribute("aria-busy", "true")
+
+    visit(tablet, site, f"scans/{scan}").locator(".cell[data-seen]").nth(5).wait_for()
+    tap_twice("Gametocyte", 0.35)
+    tap_twice("Unsure", 0.5)
+    expect(tablet.locator(".cell.unsure")).to_have_count(2)
+    assert decisions(site, scan) == {1: "gametocyte", 2: "unsure", 3: "unsure"}
+
+
+def test_keys_typed_ahead_into_the_form_for_signing_decide_nothing(page, site, scan):
+    gallery_seen(visit(page, site, f"scans/{scan}"))
+    waiting = []
+    page.route("**/readings", lambda route: waiting.append(route))
+    press(page, "s", "c")
+    until(lambda: page.wait_for_timeout(20) or waiting)
+    page.unroute("**/readings")
+    page.get_by_role("button", name="Close").click()
+    press(page, "n")
+    expect(page.locator(".cell.rejected")).to_have_count(1)
+    assert decisions(site, scan) == {1: "rejected"}
+
+
+def test_a_whole_page_of_cells_fits_a_laptop_with_the_stages_that_are_proposed(page, site, scan):
+    with site.store.write() as session:
+        session.execute(update(ShownCell).values(kind="trophozoite"))
+    gallery_seen(visit(page, site, f"scans/{scan}"))
+    expect(page.locator(".cell .label")).to_have_text(["trophozoite?"] * 25)
+    press(page, *"ynn")
+    expect(page.locator(".cell.rejected .label")).to_have_text(["No parasite"] * 2)
+    expect(page.locator(".cell").last).to_be_in_viewport(ratio=1)
+    cut = """(labels) => labels.filter((label) => label.scrollWidth > label.parentNode.clientWidth
+      || label.offsetHeight > 24).length"""
+    assert page.locator(".cell .label").evaluate_all(cut) == 0
+    press(page, "s")
+    expect(page.get_by_text("the model proposes")).to_have_text(["the model proposes 1"])
+    expect(page.get_by_role("checkbox", name="trophozoite")).not_to_be_checked()
 
 
 def test_keys_go_to_the_cell_that_was_looked_at(page, site, scan):
@@ -213,7 +284,7 @@ def test_keys_behind_a_lost_one_do_nothing_and_those_before_leaving_are_kept(pag
     waiting = []
     page.route("**/decisions", lambda route: waiting.append(route))
     press(page, "n", "y")
-    waiting.pop().abort()
+    until(lambda: page.wait_for_timeout(20) or waiting).pop().abort()
     expect(page.locator("#toast")).to_contain_text("That was not recorded")
     press(page, "n", "y")
     page.get_by_role("link", name="Fields").click()

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.browsers import PHONE, look, scan_barcode, visit
+from tests.support.browsers import PHONE, fault_at, look, scan_barcode, type_in, visit
 
 
 def enter(page, number, **details):
@@ -40,7 +40,11 @@ def test_what_is_typed_reaches_the_order_that_stands(page, site):
     page.keyboard.press("Enter")
     expect(page.locator(".field .problem")).to_have_text("Enter 200,000 or more.")
     look(page, "order")
-    page.get_by_label("Red cells per").fill("4500000")
+    page.get_by_label("Red cells per").fill("4,500,000")
+    page.get_by_label("Date of birth").fill("0084-03-09")
+    page.keyboard.press("Enter")
+    expect(fault_at(page, "Date of birth")).to_contain_text("1900")
+    page.get_by_label("Date of birth").fill("1984-03-09")
     page.keyboard.press("Enter")
     expect(page.locator(".heading")).to_contain_text("Müller, Jörg")
 
@@ -60,11 +64,52 @@ def test_a_scanned_specimen_loses_no_typed_detail_and_gets_no_other_patient(page
     page.get_by_role("button", name="Scan it again").click()
     expect(page.locator("#toast")).to_contain_text("patient")
     look(page, "scanned-already")
+    page.get_by_role("button", name="Dismiss").click()
     page.get_by_role("button", name="Add these details to it").click()
     expect(page.locator("dialog").get_by_label("Patient identifier")).to_have_value("P-2")
     page.get_by_role("button", name="Save the order").click()
     expect(page.locator(".heading")).to_contain_text("P-2")
     assert [item["id"] for item in site.get("/scans")["items"]] == [scan]
+
+
+def test_an_order_is_not_changed_under_a_patient_that_was_not_seen(page, other, site):
+    scan = site.post("/scans", {"specimen_id": "S-1", "patient_id": "P-1"})["id"]
+    for person, name in ((page, "ann"), (other, "bea")):
+        visit(person, site, f"scans/{scan}", "technician", name)
+        person.get_by_role("button", name="Change the order").click()
+    other.get_by_label("Patient identifier").fill("P-2")
+    other.get_by_role("button", name="Save the order").click()
+    expect(other.locator(".heading")).to_contain_text("P-2")
+    page.get_by_label("Patient's name").fill("Mensah, Ama")
+    page.get_by_role("button", name="Save the order").click()
+    expect(fault_at(page, "Patient identifier")).to_contain_text("Someone has changed this")
+    expect(page.get_by_label("Patient identifier")).to_have_value("P-2")
+    assert site.get(f"/scans/{scan}")["order"]["patient_name"] is None
+
+
+def test_a_barcode_leaves_the_field_that_has_the_keyboard_as_it_was(page, site):
+    def order(*steps):
+        page.get_by_role("link", name="Worklist").click()
+        page.get_by_text("Patient and options").click()
+        for label, send, text in steps:
+            page.get_by_label(label).focus()
+            send(page, text)
+        expect(page.get_by_role("heading", name=text)).to_be_visible()
+        found = site.get("/scans")["items"][0]["order"]
+        return found["patient_id"], found["patient_name"], found["rbc_per_ul"]
+
+    visit(page, site)
+    wristband, name = ("identifier", scan_barcode, "P-100"), ("name", type_in, "Osei, Yaw")
+    assert order(wristband, name, ("name", scan_barcode, "27-01")) == ("P-100", "Osei, Yaw", None)
+    by_hand, count = ("identifier", type_in, "P-200\t"), ("Red cells", type_in, "4500000\t")
+    assert order(by_hand, count, ("identifier", scan_barcode, "27-02")) == ("P-200", None, 4.5e6)
+    assert order(*[("identifier", scan_barcode, "27-03")] * 2) == (None, None, None)
+
+    page.get_by_role("button", name="Change the order").click()
+    page.get_by_label("Requested by").focus()
+    scan_barcode(page, "27-04")
+    expect(page.locator("#toast")).to_contain_text("“27-04” was scanned")
+    expect(page.get_by_label("Requested by")).to_have_value("")
 
 
 def test_every_scan_can_be_found(page, site):
