@@ -1,73 +1,117 @@
-"""Every REST call that does work, timed once on a full slide among 10,000 stored scans."""
+"""The daemon's CPU time for each call that needs no frames, in a small store and a large one."""
 
-import sqlite3
+import tempfile
 import time
-from contextlib import closing
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
 
-import cv2
-import numpy as np
+from hl7.client import MLLPClient
 
-from scope_daemon.storage.integrity import DATABASE
+from benchmarks.common import arguments, measured
+from benchmarks.stores import fill
+from tests.support.daemons import NOT_ANALYSING, Process
+from tests.support.messages import SERVICE_REQUEST, orm
+from tests.support.receivers import free_port
 
-LISTS = "scans scans?search=9999 scans?urgent=true audit controls outbox instrument accounts tokens"
-PARTS = "result review fields fields/3 fields/3/overview white-cells fhir hl7 reports"
-VIEWED_TILES = 100
-
-
-def stored_bytes(folder):
-    """All but the frames: what the retention policy keeps."""
-    with closing(sqlite3.connect(folder / DATABASE)) as store:
-        pages = store.execute("SELECT * FROM pragma_page_count, pragma_freelist_count").fetchone()
-        used = (pages[0] - pages[1]) * store.execute("PRAGMA page_size").fetchone()[0]
-    return used + sum(tile.stat().st_size for tile in folder.glob("scans/*/tiles/*"))
+LISTS = """scans scans?search=9999 scans?urgent=true scans?severe=true scans?unsigned=true audit
+audit?search=9999 controls months outbox outbox/unsent instrument accounts results.csv""".split()  # noqa: SIM905
+PARTS = "result review fields fields/3 fhir hl7 analyses course delivery case.html".split()  # noqa: SIM905
+CSV = {"Content-Type": "text/csv"}
 
 
-def timer(process, scan_id):
-    def timed(method, path, body=None, about="", **options):
-        began = time.perf_counter()
-        answer = process.call(method, path, body, **options)
-        milliseconds = 1000 * (time.perf_counter() - began)
-        print(f"{method} {path.replace(scan_id, 'ID')} {about}: {milliseconds:.0f} ms")
+def cpu_seconds(pid):
+    """Of all a process's threads. Linux makes the id of its clock from the process's own."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+class Stopwatch:
+    def __init__(self, process):
+        self.process, self.seconds = process, defaultdict(list)
+
+    def __call__(self, name, work, *arguments, **options):
+        began = cpu_seconds(self.process.child.pid)
+        answer = work(*arguments, **options)
+        self.seconds[name].append(cpu_seconds(self.process.child.pid) - began)
         return answer
 
-    return timed
+
+def reads(timed, process, scan_id):
+    metrics = {"Authorization": f"Bearer {process.token}"}
+    for _ in range(3):
+        for path in [*LISTS, *(f"scans/{scan_id}/{part}" for part in PARTS)]:
+            timed(f"GET /{path.replace(scan_id, 'ID')}", process.get, f"/{path}")
+        timed("GET /metrics", process.client.get, "/metrics", headers=metrics).raise_for_status()
 
 
-def reads(process, scan_id):
-    timed = timer(process, scan_id)
-    for path in [*LISTS.split(), *(f"scans/{scan_id}/{part}" for part in PARTS.split())]:
-        timed("GET", f"/{path}")
+def review(timed, process, scan_id):
+    view = process.get(f"/scans/{scan_id}/review")
+    for cell in view["cells"]:
+        decisions = [{"id": cell["id"], "decision": "confirmed"}]
+        change = {"version": view["version"], "decisions": decisions}
+        view = timed("A decision", process.post, f"/scans/{scan_id}/review/decisions", change)
+    signature = {"version": view["version"], "outcome": "detected"}
+    timed("A signature", process.post, f"/scans/{scan_id}/sign", signature)
 
 
-def review(process, scan_id):
-    timed, scan = timer(process, scan_id), f"/scans/{scan_id}"
-    view = process.get(f"{scan}/review")
-    decisions = [{"id": cell["id"], "decision": "confirmed"} for cell in view["cells"]]
-    change = {"version": view["version"], "decisions": decisions}
-    view = timed("POST", f"{scan}/review/decisions", change, f"of {len(decisions)} cells")
-    for number in range(VIEWED_TILES):
-        tile = f"{scan}/fields/3/tiles/amplitude/{number % 10}/{number // 10}"
-        timed("GET", tile) if number in (0, VIEWED_TILES - 1) else process.get(tile)
-    x_um, y_um, *_ = process.get(f"{scan}/fields/5")["candidates_um"][0]
-    mark = {"version": view["version"], "field": 5, "x_um": x_um, "y_um": y_um}
-    view = timed("POST", f"{scan}/review/marks", mark)
-    timed("POST", f"{scan}/sign", {"version": view["version"], "outcome": "detected"})
+def comparison(timed, process, count):
+    plan = {"name": "Timed", "reference_method": "None"}
+    path = f"/comparisons/{process.post('/comparisons', plan)['id']}"
+    references = [{"specimen_id": f"26-{n + 2:06}", "detected": True} for n in range(count)]
+    process.post(f"{path}/references", references)
+    timed("A comparison", process.get, path)
 
 
-def exchanges(process, scan_id):
-    timed = timer(process, scan_id)
-    timed("GET", "/results.csv")
-    timed("GET", f"/training-set?scan_id={scan_id}")
-    timed("POST", "/scans", {"specimen_id": "ONE"})
-    for rows in (10, 10_000):
-        content = "specimen_id\n" + "".join(f"{rows}-{n}\n" for n in range(rows))
-        headers = {"Content-Type": "text/csv"}
-        timed("POST", "/worklist", about=f"of {rows} rows", content=content, headers=headers)
-    for side in (200, 3000):
-        picture = np.random.default_rng(0).integers(0, 255, (side, side, 3), np.uint8)
-        content = cv2.imencode(".jpg", picture)[1].tobytes()
-        headers = {"Content-Type": "application/octet-stream"}
-        timed("POST", "/classify-cells", about=f"of {side} px", content=content, headers=headers)
-    person = {"name": "timed", "password": "ten characters"}
-    timed("POST", "/accounts", {**person, "role": "reviewer"})
-    timed("POST", "/session", person)
+def orders(timed, process, mllp_port, rows):
+    sender = {"application": "LIS", "facility": "LAB", "address": "127.0.0.1"}
+    process.call("PATCH", "/settings", {"hl7_senders": [sender]})
+    with MLLPClient("127.0.0.1", mllp_port) as client:
+        for n in range(3):
+            request = SERVICE_REQUEST | {"specimen": [{"identifier": {"value": f"F-{n}"}}]}
+            timed("An order by REST", process.post, "/scans", {"specimen_id": f"R-{n}"})
+            timed("An order by FHIR", process.post, "/fhir/ServiceRequest", request)
+            for name, action in (("An order by HL7", "NW"), ("A cancel by HL7", "CA")):
+                assert b"MSA|AA" in timed(name, client.send_message, orm(f"ORC|{action}|H-{n}"))
+    content = "Specimen ID,Patient ID\n" + "".join(f"W-{n},P-{n}\n" for n in range(rows))
+    for name, path in (
+        ("A worklist's preview", "/worklist/preview"),
+        ("A worklist", "/worklist"),
+        ("The same worklist again", "/worklist"),
+    ):
+        timed(name, process.post, path, content=content, headers=CSV)
+
+
+def measure(scratch, scans):
+    """A worklist has as many rows as the store has scans, and a comparison a fifth as many."""
+    with Process(scratch / "data") as process:
+        scan_id, timed = fill(process.folder, scans), Stopwatch(process)
+        process.start("--mllp-port", port := free_port(), sensor="128x128", command=NOT_ANALYSING)
+        process.client.get("/health")
+        timed.seconds["Starting"].append(cpu_seconds(process.child.pid))
+        reads(timed, process, scan_id)
+        review(timed, process, scan_id)
+        comparison(timed, process, scans // 5)
+        person = {"name": "timed", "password": "ten characters"}
+        process.post("/accounts", {**person, "role": "reviewer"})
+        timed("Signing in", process.post, "/session", person)
+        orders(timed, process, port, scans)
+    for command in ("backup", "restore"):
+        cpu = measured(command, scratch / "copy", "--data-dir", process.folder)[2]
+        timed.seconds[f"scope-daemon {command}"].append(cpu)
+    timed.seconds["scope-daemon --help"].append(measured("--help")[2])
+    print(f"{scans:,} scans: {(scratch / 'copy/scope.sqlite').stat().st_size / 1e6:.0f} MB")
+    return timed.seconds
+
+
+def main():
+    options, columns = arguments(__doc__, small=10, large=10_000), []
+    for scans in (options.small, options.large):
+        with tempfile.TemporaryDirectory(dir=options.cache) as scratch:
+            columns.append(measure(Path(scratch).absolute(), scans))
+    print(f"{'CPU-ms':32}{options.small:8}{options.large:8}")
+    for name in columns[0]:
+        print(f"{name:32}" + "".join(f"{1000 * median(each[name]):8.0f}" for each in columns))
+
+
+if __name__ == "__main__":
+    main()

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 from subprocess import PIPE
@@ -28,12 +29,24 @@ print(flush=True)
 Store(pathlib.Path(sys.argv[1])).close()
 os._exit(0)
 """
+SENSOR = "256x192"
 ORDER = {"fields": 3, "simulation": {"parasitemia_percent": 8, "seed": 1}}
 
 
 def counts(process, scan_id):
     fields = process.get(f"/scans/{scan_id}/fields")
     return [(field["number"], field["red_cells"], field["candidates"]) for field in fields]
+
+
+def unfinished_work(process):
+    """What a kill has broken into, to show that the kills fell in every kind of work."""
+    for scan in process.get("/scans?limit=500")["items"]:
+        if scan["state"] in ("interrupted", "analysing"):
+            yield scan["state"] + (" with fields" if scan["progress"]["fields_recorded"] else "")
+        elif scan["status"] in ("preliminary", "final") and scan["review_version"]:
+            yield "in review"
+    if not all(row["delivered_at"] for row in process.get("/outbox?limit=1")):
+        yield "undelivered"
 
 
 def work(process, acknowledged, finish):
@@ -102,7 +115,7 @@ def main():
         receiver(Mllp, mood=lambda: "slow") as lis,
     ):
         kill_migrations(Path(scratch) / "upgrades", options.upgrades, rng)
-        process.start(sensor="320x256")
+        process.start(sensor=SENSOR)
         process.call(
             "PUT",
             "/destinations/lis",
@@ -116,18 +129,20 @@ def main():
         # Kills are spread over a scan's time on this machine. The first scan compiles the solver.
         for name in ("FIRST", "UNBROKEN"):
             process.kill()
-            process.start(sensor="320x256")
+            process.start(sensor=SENSOR)
             began = time.monotonic()
             reference = process.post("/scans", {"specimen_id": name, "slide_loaded": True, **ORDER})
             expected = counts(process, process.wait(reference["id"])["id"])
         scan_s = time.monotonic() - began
+        found = Counter()
         for _ in range(options.kills):
             timer = threading.Timer(rng.uniform(0, 1.2 * scan_s), process.child.kill)
             timer.start()
             with suppress(httpx2.TransportError):
                 work(process, acknowledged, finish=False)
             process.kill()
-            process.start(sensor="320x256")
+            process.start(sensor=SENSOR)
+            found.update(unfinished_work(process))
         work(process, acknowledged, finish=True)
         until(lambda: process.get("/outbox?limit=1")[0]["delivered_at"])
         for scan_id, known in acknowledged.items():
@@ -138,14 +153,9 @@ def main():
                 (m["OBR.F25"], m["MSH.F10"]) for m in lis.received if m["OBR.F20"] == scan_id
             ]
             assert [status for status, _ in dict.fromkeys(arrived)] == ["F", "C"]
-        resumes = sum(
-            entry["action"] == "resume" for entry in process.get("/audit?limit=500")["items"]
-        )
         repeats = len(lis.received) - 2 * len(acknowledged)
-        print(
-            f"{options.kills} kills: {len(acknowledged)} scans whole and alike, {resumes} "
-            f"resumes, {repeats} repeated deliveries"
-        )
+        print(f"{options.kills} kills: {len(acknowledged)} scans whole and alike")
+        print(f"Found at the restarts: {dict(found)}. Repeated deliveries: {repeats}")
 
 
 if __name__ == "__main__":

@@ -1,46 +1,65 @@
-"""The daemon with 10,000 scans stored: start-up, a full slide, and calls and pages under load."""
+"""The daemon with 10,000 scans stored: a full slide, the calls that need its frames, and load."""
 
 import asyncio
 import shutil
+import sqlite3
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import cv2
 import numpy as np
 from playwright.sync_api import sync_playwright
-from sqlalchemy import insert, select
 
-from benchmarks import calls
 from benchmarks.acquisition import Devices
 from benchmarks.common import Memory, arguments, full_fields, measured
+from benchmarks.stores import fill
 from scope_daemon.api.server import Network, run
-from scope_daemon.storage.tables import Acquisition, Analysis, Scan, SignedReport, Specimen
-from tests.support.daemons import Lab, Process, make_workers
+from scope_daemon.storage.integrity import DATABASE
+from tests.support.daemons import Process, make_workers
+from tests.support.white_cells import photograph
+
+VIEWED_TILES = 100
 
 
-def fill(folder, count=10_000):
-    """Copy the rows of one signed scan, less its fields and pictures."""
-    with Lab(folder) as lab:
-        lab.review(old := lab.stored("OLD", percent=1.5), lambda cell: True)
-        lab.sign(old, "detected")
-        with lab.store.write() as session:
-            for table in (Specimen, Scan, Acquisition, Analysis, SignedReport):
-                row = dict(session.execute(select(table.__table__)).mappings().one())
-                session.execute(insert(table), [row | _own(table, n) for n in range(2, count + 2)])
-        return lab.stored("HEAVY", percent=12)
+def stored_bytes(folder):
+    """All but the frames: what the retention policy keeps."""
+    with closing(sqlite3.connect(folder / DATABASE)) as store:
+        pages = store.execute("SELECT * FROM pragma_page_count, pragma_freelist_count").fetchone()
+        used = (pages[0] - pages[1]) * store.execute("PRAGMA page_size").fetchone()[0]
+    return used + sum(tile.stat().st_size for tile in folder.glob("scans/*/tiles/*"))
 
 
-def _own(table, n):
-    details = {"specimen_id": f"26-{n:06}"}
-    return {
-        Specimen: {"id": n, "key": details["specimen_id"]},
-        Scan: {"number": n, "id": f"{n:016x}", "specimen_row": n, "details": details},
-        Acquisition: {"scan": n},
-        Analysis: {"id": n, "scan": n},
-        SignedReport: {"id": n, "scan": n, "analysis": n},
-    }[table]
+def timed(name, work, *arguments, **options):
+    began = time.perf_counter()
+    answer = work(*arguments, **options)
+    print(f"{name}: {1000 * (time.perf_counter() - began):.0f} ms", flush=True)
+    return answer
+
+
+def review(process, scan_id):
+    scan, view = f"/scans/{scan_id}", process.review(scan_id, lambda cell: True)
+    first, *others, last = (
+        f"{scan}/fields/0/tiles/amplitude/{n % 10}/{n // 10}" for n in range(VIEWED_TILES)
+    )
+    timed("The first tile", process.get, first)
+    for tile in others:
+        process.get(tile)
+    timed("A later tile", process.get, last)
+    x_um, y_um, *_ = process.get(f"{scan}/fields/1")["candidates_um"][0]
+    mark = {"version": view["version"], "field": 1, "x_um": x_um, "y_um": y_um}
+    timed("A mark", process.post, f"{scan}/review/marks", mark)
+    process.sign(scan_id, "detected")
+    timed("Its training set", process.get, f"/training-set?scan_id={scan_id}")
+    for side in (200, 3000):
+        picture = cv2.imencode(".jpg", cv2.resize(photograph("monocyte"), (side, side)))[
+            1
+        ].tobytes()
+        options = {"content": picture, "headers": {"Content-Type": "application/octet-stream"}}
+        timed(f"A white cell of {side} pixels", process.post, "/classify-cells", **options)
 
 
 async def status_calls(process, scan_id, clients=50, seconds=8):
@@ -100,10 +119,7 @@ def main():
         Process(Path(scratch).absolute() / "data") as process,
         sync_playwright() as playwright,
     ):
-        heavy, began = fill(process.folder), time.perf_counter()
-        process.start().client.get("/health")
-        print(f"Ready after {time.perf_counter() - began:.1f} s")
-        process.kill()
+        heavy = fill(process.folder, 10_000)
         process.start(
             command=[sys.executable, "-m", "benchmarks.service", "replay", full, process.folder]
         )
@@ -112,7 +128,7 @@ def main():
             args=["--disable-background-networking"],
         ).new_page(bypass_csp=True)
         page.goto(process.link)
-        stored = calls.stored_bytes(process.folder)
+        stored = stored_bytes(process.folder)
         memory, began = Memory(process.child.pid), time.perf_counter()
         scan = process.post(
             "/scans", {"specimen_id": "FULL", "slide_loaded": True, "fields": options.fields}
@@ -125,8 +141,8 @@ def main():
             f"{time.perf_counter() - began:.0f} s, {memory.stop():.2f} GB",
             flush=True,
         )
-        calls.review(process, whole := scan["id"])
-        kept = calls.stored_bytes(process.folder) - stored
+        review(process, scan["id"])
+        kept = stored_bytes(process.folder) - stored
         print(f"Kept without frames: {kept / 1e6:.1f} MB, {kept * 40 * 365 / 1e9:.0f} GB a year")
         copy = Path(scratch) / "backup"
         print(f"backup: {measured('backup', copy, '--data-dir', process.folder)[1]:.1f} s")
@@ -136,7 +152,6 @@ def main():
         process.wait(scan["id"], "analysing")
         with ThreadPoolExecutor() as apart:  # Playwright has this thread's event loop.
             apart.submit(asyncio.run, status_calls(process, scan["id"])).result()
-        calls.reads(process, whole)
         pages(page, process, heavy)
         print(f"The other scan was still {process.get('/scans/' + scan['id'])['state']}.")
         scan = process.post("/scans", {"specimen_id": "CANCEL", "slide_loaded": True})
@@ -144,14 +159,13 @@ def main():
         began = time.perf_counter()
         process.post(f"/scans/{scan['id']}/cancel")
         print(f"Cancel in mid-scan: {time.perf_counter() - began:.2f} s")
-        calls.exchanges(process, whole)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["replay"]:
         run(
             make_workers(Path(sys.argv[3]), Devices(Path(sys.argv[2])).microscope()),
-            Network("127.0.0.1", 0, None, None, False, None),
+            Network("127.0.0.1", 0, None, None, False, None, False),
         )
     else:
         main()

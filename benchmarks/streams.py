@@ -7,13 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.calls import cpu_seconds
 from benchmarks.common import arguments
 from tests.support.daemons import Process
-
-
-def cpu_seconds(pid):
-    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return sum(map(int, ticks)) / 100
 
 
 async def follow(process, path):

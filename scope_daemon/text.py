@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 
 def fold(text: str) -> str:
@@ -33,6 +33,7 @@ Remark = Annotated[
     StringConstraints(strip_whitespace=True, min_length=1, max_length=2000),
     AfterValidator(_printable),
 ]
+Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class Input(BaseModel):

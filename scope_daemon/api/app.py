@@ -82,7 +82,7 @@ def create_app(daemon: Daemon) -> FastAPI:
     @app.get("/health", responses={503: {"model": Health}})
     async def health(response: Response) -> Health:
         """503 while a worker cannot work, or nothing can be stored."""
-        found = daemon.workers.problems()
+        found = daemon.problems()
         response.status_code = 503 if found else 200
         return Health(status="failing" if found else "ok", problems=found)
 

@@ -30,6 +30,10 @@ class Daemon:
     def blast_scorer(self) -> BlastScorer:
         return BlastScorer()
 
+    def problems(self) -> list[str]:
+        found = (part.problem for part in (self.store, *self.workers.threads, self.outbox))
+        return list(dict.fromkeys(filter(None, found)))
+
     @contextmanager
     def running(self) -> Iterator[None]:
         with self.workers.running():

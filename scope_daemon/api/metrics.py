@@ -26,7 +26,7 @@ class LaboratoryCollector(Collector):
             waiting.add_metric([name], count)
         yield from (scans, waiting)
         yield GaugeMetricFamily(
-            "scope_urgent_scans", "Severe results not yet signed.", counts.urgent
+            "scope_urgent_scans", "Possibly severe results with no signed count.", counts.urgent
         )
         yield GaugeMetricFamily(
             "scope_disk_free_bytes", "Room in the data folder.", self._lab.store.free_bytes()

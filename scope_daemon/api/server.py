@@ -1,12 +1,10 @@
 """Listen, run the daemon's threads, and stop them in order."""
 
 import gc
-import logging
 import os
 import socket
 import ssl
 import sys
-import traceback
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +15,7 @@ import uvicorn
 
 from scope_daemon.api.app import create_app
 from scope_daemon.api.daemon import Daemon
+from scope_daemon.api.logs import log_as_json
 from scope_daemon.errors import ScopeError
 from scope_daemon.laboratory.credentials import TOKEN_FILE, bootstrap
 from scope_daemon.laboratory.destinations import is_loopback
@@ -59,35 +58,6 @@ class Network:
         return context
 
 
-def _frames_only(
-    _: object, __: str, event: structlog.typing.EventDict
-) -> structlog.typing.EventDict:
-    """An exception's message may quote a request, so only its kind and its place are logged."""
-    error = event.pop("exc_info", None)
-    if isinstance(error := error[1] if isinstance(error, tuple) else error, BaseException):
-        places = [
-            f"{Path(f.filename).name}:{f.lineno} {f.name}"
-            for f in traceback.extract_tb(error.__traceback__)
-        ]
-        event.update(error=type(error).__name__, at=places[-8:])
-    return event
-
-
-def _log_as_json() -> None:
-    steps: list[structlog.typing.Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("iso"),
-        _frames_only,
-    ]
-    renderer = structlog.processors.JSONRenderer()
-    structlog.configure([*steps, renderer], logger_factory=structlog.PrintLoggerFactory(sys.stderr))
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=steps)
-    )
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-
-
 class _Server(uvicorn.Server):
     daemon: Daemon
 
@@ -99,7 +69,7 @@ class _Server(uvicorn.Server):
 
 def run(workers: Supervisor, network: Network) -> None:
     os.umask(0o077)
-    _log_as_json()
+    log_as_json()
     daemon, lab, host = Daemon(workers), workers.lab, network.host
     with ExitStack() as stack:
         stack.callback(lab.store.close)

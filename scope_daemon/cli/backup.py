@@ -30,4 +30,4 @@ def restore(
     former = backup.restore(source, data_dir)
     print(f"Restored {source} to {data_dir}.")
     if former:
-        print(f"The former store, and the frames of later scans, are in {former}.")
+        print(f"What it replaced, and the frames of later scans, are in {former}.")

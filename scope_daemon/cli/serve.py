@@ -65,7 +65,8 @@ def serve(
         print(f"scope-daemon {__version__}")
         raise typer.Exit
     if context.invoked_subcommand:
-        if simulate or rig or sensor or fault or manual_stage or model:
+        sources = filter(None, map(context.get_parameter_source, context.params))
+        if any(source.name == "COMMANDLINE" for source in sources):
             raise ScopeError(
                 f"Put the options after the command: scope-daemon {context.invoked_subcommand} ..."
             )

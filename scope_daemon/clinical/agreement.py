@@ -9,13 +9,13 @@ from scipy.special import stdtrit
 from scope_daemon.performance import Rate
 
 
-class Estimate(BaseModel, frozen=True):
+class Statistic(BaseModel, frozen=True):
     value: float
     low: float
     high: float
 
 
-class Table(BaseModel, frozen=True):
+class FourfoldTable(BaseModel, frozen=True):
     """Slides by the method's answer, with the reference taken as true."""
 
     true_positive: int
@@ -35,7 +35,7 @@ class Table(BaseModel, frozen=True):
 class Ratios(BaseModel, frozen=True):
     """Bland and Altman's analysis, on logarithms since counts span several powers of ten."""
 
-    bias: Estimate
+    bias: Statistic
     """The geometric mean of method over reference."""
     limits: tuple[float, float]
     """The limits of agreement, between which 95 ratios in 100 lie."""
@@ -45,7 +45,7 @@ def share(hits: int, trials: int) -> Rate | None:
     return Rate.of(hits, trials) if trials else None
 
 
-def kappa(table: Table) -> Estimate | None:
+def kappa(table: FourfoldTable) -> Statistic | None:
     """Cohen's kappa. Its interval is the exact one of the observed agreement, rescaled.
 
     The usual large-sample interval shrinks to nothing when 30 slides all agree.
@@ -56,7 +56,7 @@ def kappa(table: Table) -> Estimate | None:
     called = table.true_positive + table.false_positive
     chance = (called * table.positives + (slides - called) * table.negatives) / slides**2
     seen = Rate.of(table.true_positive + table.true_negative, slides)
-    return Estimate(**{end: max(-1, (at - chance) / (1 - chance)) for end, at in seen})
+    return Statistic(**{end: max(-1, (at - chance) / (1 - chance)) for end, at in seen})
 
 
 def ratios(pairs: Sequence[tuple[float, float]]) -> Ratios | None:
@@ -67,7 +67,7 @@ def ratios(pairs: Sequence[tuple[float, float]]) -> Ratios | None:
     mean, deviation = logs.mean(), logs.std(ddof=1)
     error = stdtrit(len(logs) - 1, 0.975) * deviation / np.sqrt(len(logs))
     return Ratios(
-        bias=Estimate(value=np.exp(mean), low=np.exp(mean - error), high=np.exp(mean + error)),
+        bias=Statistic(value=np.exp(mean), low=np.exp(mean - error), high=np.exp(mean + error)),
         limits=(np.exp(mean - 1.96 * deviation), np.exp(mean + 1.96 * deviation)),
     )
 

@@ -11,18 +11,18 @@ from scope_daemon.text import Input, LongName
 ASSUMED_WBC_PER_UL = 8000
 Source = Literal["scan", "thin_film", "thick_film"]
 RapidTest = Literal["negative", "falciparum", "other_species", "falciparum_or_mixed", "invalid"]
-Cells = Annotated[int, Field(ge=1, le=10_000_000, strict=True)]
+CellCount = Annotated[int, Field(ge=1, le=10_000_000, strict=True)]
 
 
-class Film(Input):
+class FilmByEye(Input):
     """A film that was read by eye. A count is against red cells or white cells, not both."""
 
     seen: StrictBool
     """Whether there was Plasmodium, in any stage."""
     parasites: Annotated[int, Field(ge=0, le=1_000_000, strict=True)] | None = None
     """Infected red cells among `red_cells`, or asexual parasites beside `white_cells`."""
-    red_cells: Cells | None = None
-    white_cells: Cells | None = None
+    red_cells: CellCount | None = None
+    white_cells: CellCount | None = None
 
     @model_validator(mode="after")
     def _is_one_count(self) -> Self:
@@ -43,8 +43,8 @@ class Film(Input):
 class ByEye(Input):
     """Species, stages and gametocytes are the signature's own, whichever film showed them."""
 
-    thin_film: Film | None = None
-    thick_film: Film | None = None
+    thin_film: FilmByEye | None = None
+    thick_film: FilmByEye | None = None
     wbc_per_ul: Annotated[float, Field(ge=100, le=1_000_000)] | None = None
     """The patient's white cells in a microlitre. Without it, 8,000 is assumed."""
     figures_from: Source | None = None
@@ -61,14 +61,14 @@ class ByEye(Input):
         return self
 
     @property
-    def films(self) -> dict[Source, Film]:
-        both: dict[Source, Film | None] = {
+    def films(self) -> dict[Source, FilmByEye]:
+        both: dict[Source, FilmByEye | None] = {
             "thin_film": self.thin_film,
             "thick_film": self.thick_film,
         }
         return {source: film for source, film in both.items() if film}
 
-    def microlitres(self, film: Film, rbc_per_ul: float) -> float:
+    def microlitres(self, film: FilmByEye, rbc_per_ul: float) -> float:
         """How much blood was examined. 0 if the cells were not counted."""
         white = (film.white_cells or 0) / (self.wbc_per_ul or ASSUMED_WBC_PER_UL)
         return white + (film.red_cells or 0) / rbc_per_ul
@@ -90,7 +90,7 @@ class Figures(BaseModel, frozen=True, from_attributes=True):
         return three_figures(100 * self.parasites_per_ul / rbc_per_ul)
 
 
-def figures(reading: ByEye, film: Film, rbc_per_ul: float) -> Figures:
+def figures(reading: ByEye, film: FilmByEye, rbc_per_ul: float) -> Figures:
     blood_ul = reading.microlitres(film, rbc_per_ul)
     if not film.seen:
         # Blood that holds three parasites on average holds at least one 95 times in 100.

@@ -7,15 +7,14 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from scope_daemon.clinical import agreement
-from scope_daemon.clinical.agreement import Estimate, Ratios, Table
+from scope_daemon.clinical.agreement import FourfoldTable, Ratios, Statistic
 from scope_daemon.performance import Rate
-from scope_daemon.text import Input, Name
+from scope_daemon.text import Input, Name, Percent
 
 CLOSE = 0.25
-Percent = Annotated[float, Field(ge=0, le=100)]
 
 
-class Reference(Input):
+class ReferenceResult(Input):
     """What the reference method found. A positive may have a count, in either unit."""
 
     specimen_id: Name
@@ -58,8 +57,8 @@ class Answer(BaseModel, frozen=True):
     rbc_per_ul: float
 
 
-class Slide(BaseModel, frozen=True):
-    reference: Reference
+class ComparedSlide(BaseModel, frozen=True):
+    reference: ReferenceResult
     reference_percent: float | None = None
     answers: tuple[Answer, ...] = ()
     """The first is compared, so that no repeat can hide a miss. The rest give the repeatability."""
@@ -72,7 +71,7 @@ class Slide(BaseModel, frozen=True):
         return (ours, self.reference_percent) if ours and self.reference_percent else None
 
 
-class Check(BaseModel, frozen=True):
+class CriterionCheck(BaseModel, frozen=True):
     criterion: str
     limit: float
     found: float | None
@@ -80,11 +79,11 @@ class Check(BaseModel, frozen=True):
 
 
 class Evaluation(BaseModel, frozen=True):
-    slides: tuple[Slide, ...]
-    table: Table
+    slides: tuple[ComparedSlide, ...]
+    table: FourfoldTable
     sensitivity: Rate | None
     specificity: Rate | None
-    kappa: Estimate | None
+    kappa: Statistic | None
     unanswered: int
     counted: int
     """Slides that both methods gave a count for."""
@@ -95,7 +94,7 @@ class Evaluation(BaseModel, frozen=True):
     repeated_alike: int
     """Those whose scans all had the same outcome."""
     variation: float | None
-    checks: tuple[Check, ...]
+    checks: tuple[CriterionCheck, ...]
     accepted: bool
     """Every criterion is met, and no slide is left out."""
 
@@ -104,7 +103,7 @@ def _is_close(ours: float, theirs: float) -> bool:
     return round(abs(ours / theirs - 1), 9) <= CLOSE
 
 
-def compare_slide(reference: Reference, answers: Sequence[Answer]) -> Slide:
+def compare_slide(reference: ReferenceResult, answers: Sequence[Answer]) -> ComparedSlide:
     first, percent = answers[0], reference.parasitemia_percent
     if percent is None and reference.parasites_per_ul is not None:
         percent = 100 * reference.parasites_per_ul / first.rbc_per_ul
@@ -115,7 +114,7 @@ def compare_slide(reference: Reference, answers: Sequence[Answer]) -> Slide:
         discrepancy = "False positive" if first.detected else "False negative"
     elif first.percent and percent and not _is_close(first.percent, percent):
         discrepancy = f"Count {first.percent / percent - 1:+.0%}"
-    return Slide(
+    return ComparedSlide(
         reference=reference,
         reference_percent=percent,
         answers=tuple(answers),
@@ -123,21 +122,21 @@ def compare_slide(reference: Reference, answers: Sequence[Answer]) -> Slide:
     )
 
 
-def _checks(criteria: Criteria, found: dict[str, float | None]) -> tuple[Check, ...]:
+def _checks(criteria: Criteria, found: dict[str, float | None]) -> tuple[CriterionCheck, ...]:
     """A criterion that could not be measured is not met."""
     checks = []
     for name, limit in criteria:
         if limit is not None:
             value = None if (exact := found[name]) is None else round(exact, 9)
             met = value is not None and (value >= limit if "min_" in name else value <= limit)
-            checks.append(Check(criterion=name, limit=limit, found=value, met=met))
+            checks.append(CriterionCheck(criterion=name, limit=limit, found=value, met=met))
     return tuple(checks)
 
 
-def evaluate(slides: Sequence[Slide], criteria: Criteria) -> Evaluation:
+def evaluate(slides: Sequence[ComparedSlide], criteria: Criteria) -> Evaluation:
     read = [slide for slide in slides if slide.answers]
     calls = Counter((slide.answers[0].detected, slide.reference.detected) for slide in read)
-    table = Table(
+    table = FourfoldTable(
         true_positive=calls[True, True],
         false_positive=calls[True, False],
         false_negative=calls[False, True],

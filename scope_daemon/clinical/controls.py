@@ -1,14 +1,13 @@
 """Whether a control slide passes."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, model_validator
 
-from scope_daemon.clinical.result import Outcome, Result
-from scope_daemon.text import Input, Name
+from scope_daemon.clinical.result import Outcome, Result, three_figures
+from scope_daemon.text import Input, Name, Percent
 
 Kind = Literal["negative", "positive"]
-Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class Lot(Input):
@@ -45,7 +44,7 @@ def _wrong_answer(kind: Kind, result: Result) -> str | None:
         return "No parasite was found."
     if kind == "negative" and result.outcome == Outcome.detected:
         return "Parasites were found."
-    if result.outcome == Outcome.needs_review and result.status in ("final", "corrected"):
+    if result.outcome == Outcome.needs_review and result.status != "preliminary":
         return "It was signed as inconclusive."
     return None
 
@@ -57,7 +56,7 @@ def _out_of_range(lot: Lot, result: Result, percent: float | None) -> str | None
     if lot.kind == "positive" and result.status == "preliminary":
         ends = result.parasitemia_interval_percent
     if ends is None:
-        unsigned = result.status not in ("final", "corrected")
+        unsigned = result.status == "preliminary"
         return None if unsigned else f"It gave no figure to hold against {expected}."
     what = "The parasitemia" if lot.kind == "positive" else "The share of cells flagged"
     if ends[1] < lot.low_percent:
@@ -65,19 +64,20 @@ def _out_of_range(lot: Lot, result: Result, percent: float | None) -> str | None
     return f"{what} is above {expected}." if ends[0] > lot.high_percent else None
 
 
-def judge(kind: Kind, lot: Lot | None, result: Result) -> Judgement:
+def judge(kind: Kind, lot: Lot | None, result: Result, voided: bool) -> Judgement:
     """A control fails as soon as it is seen to, and passes only once it is signed.
 
-    Voiding takes a pass away but not a failure, which only another control can answer.
+    Voiding takes a pass away but not a failure, which only another control can answer. So
+    `result` is the control's as it stood before any voiding.
     """
     percent = result.parasitemia_percent
     if kind == "negative" and result.red_cells:
-        percent = float(f"{100 * result.review.candidates / result.red_cells:.3g}")
+        percent = three_figures(100 * result.review.candidates / result.red_cells)
     if why := _wrong_answer(kind, result) or (lot and _out_of_range(lot, result, percent)):
         return Judgement(verdict="failed", why=why, percent=percent)
+    if voided:
+        return Judgement(verdict="voided", why="It was voided.", percent=percent)
     if result.status == "preliminary":
         return Judgement(verdict="pending", why="It is not signed yet.", percent=percent)
-    if result.status == "voided":
-        return Judgement(verdict="voided", why="It was voided.", percent=percent)
     why = "It is within its lot's range." if lot else "It has no lot, so only its outcome counts."
     return Judgement(verdict="passed", why=why, percent=percent)

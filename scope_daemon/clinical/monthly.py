@@ -11,21 +11,23 @@ from scope_daemon.clinical.result import Outcome, Status
 
 
 @dataclass(frozen=True)
-class Slide:
+class PatientScan:
     """A patient's scan as it now stands. The times are seconds since 1970."""
 
+    scanned_at: float
     status: Status
     outcome: Outcome
     unreadable: bool
     """Whether the scan was invalid, even if a film read by eye gave a result."""
-    replaced: bool
-    corrected: bool
-    species: tuple[str, ...]
-    severe: bool
-    told: bool
-    ordered_at: float
-    collected_at: float | None
-    first_signed_at: float | None
+    replaced: bool = False
+    """Of an unsigned scan. The rest is of a signed one."""
+    corrected: bool = False
+    species: Sequence[str] = ()
+    severe: bool = False
+    told: bool = False
+    ordered_at: float | None = None
+    collected_at: float | None = None
+    first_signed_at: float | None = None
 
 
 class Turnaround(BaseModel):
@@ -59,7 +61,7 @@ class Month(BaseModel):
     controls_failed: int
 
 
-def _fate(slide: Slide) -> str:
+def _fate(slide: PatientScan) -> str:
     if slide.status == "voided":
         return "voided"
     if slide.status == "preliminary":
@@ -82,7 +84,7 @@ def _turnaround(spans: Sequence[tuple[float | None, float | None]]) -> Turnaroun
     )
 
 
-def summarise(month: str, slides: Sequence[Slide], control_verdicts: Sequence[str]) -> Month:
+def summarise(month: str, slides: Sequence[PatientScan], control_verdicts: Sequence[str]) -> Month:
     fates = Counter(map(_fate, slides))
     positives = [slide for slide in slides if _fate(slide) == "detected"]
     return Month(

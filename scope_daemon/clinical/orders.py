@@ -6,13 +6,13 @@ from pydantic import AwareDatetime, Field, StrictBool
 
 from scope_daemon.clinical.identity import Issuer, Patient
 from scope_daemon.recording.folder import MAX_FIELDS
-from scope_daemon.text import Input, LongName, Name
+from scope_daemon.text import Input, LongName, Name, Percent
 
 
 class Simulation(Input):
-    parasitemia_percent: Annotated[float, Field(ge=0, le=100)] = 2
+    parasitemia_percent: Percent = 2
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    blast_percent: Annotated[float, Field(ge=0, le=100)] = 0
+    blast_percent: Percent = 0
 
 
 class Links(Input):

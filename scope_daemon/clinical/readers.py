@@ -5,11 +5,8 @@ from datetime import UTC, datetime
 from pydantic import BaseModel
 
 from scope_daemon.clinical.report import Conclusion, Readers, Report, Signature, Species
-from scope_daemon.clinical.review import Decision
+from scope_daemon.clinical.review import Decisions, changed
 from scope_daemon.clinical.settings import SecondReader
-
-Decisions = dict[int, Decision]
-"""By the cell's id. A cell with no decision is left out."""
 
 
 class Diagnosis(BaseModel, frozen=True):
@@ -75,8 +72,7 @@ def is_needed(when: SecondReader, outcome: Conclusion) -> bool:
 
 
 def differing_cells(first: Reading, second: Reading) -> list[int]:
-    cells = first.decisions.keys() | second.decisions.keys()
-    return sorted(c for c in cells if first.decisions.get(c) != second.decisions.get(c))
+    return sorted(changed(first.decisions, second.decisions))
 
 
 def differing_conclusions(first: Reading, second: Reading) -> list[str]:

@@ -12,7 +12,7 @@ from scope_daemon.clinical.result import Result
 from scope_daemon.text import Input, Remark
 
 Species = Literal["falciparum", "vivax", "ovale", "malariae", "knowlesi"]
-Stage = Literal["ring", "trophozoite", "schizont"]
+AsexualStage = Literal["ring", "trophozoite", "schizont"]
 Conclusion = Literal["detected", "not_detected", "inconclusive"]
 Version = Annotated[
     int, Field(ge=0, description="The review's version that the reviewer has seen.")
@@ -24,7 +24,7 @@ class Signature(Input):
     outcome: Conclusion
     species: tuple[Species, ...] = ()
     """Empty means not determined."""
-    stages: tuple[Stage, ...] = ()
+    stages: tuple[AsexualStage, ...] = ()
     gametocytes: bool = False
     comment: Remark | None = None
     reason: Remark | None = None
@@ -75,7 +75,7 @@ class Report(Result, frozen=True):
     issued_at: datetime
     signed_by: str | None = None
     species: tuple[Species, ...] = ()
-    stages: tuple[Stage, ...] = ()
+    stages: tuple[AsexualStage, ...] = ()
     gametocytes: bool = False
     comment: str | None = None
     reason: str | None = None

@@ -130,11 +130,7 @@ def error_rates(tally: Tally) -> Performance:
 
 
 def unmistakable(tally: Tally) -> bool:
-    if tally.evidence:
-        return tally.evidence.unmistakable
-    return (
-        Rate.of(tally.candidates, tally.red_cells).low > error_rates(tally).false_positive_rate.high
-    )
+    return bool(tally.evidence and tally.evidence.unmistakable)
 
 
 def _found_unreviewed(tally: Tally, policy: Policy, found: Estimate) -> bool:

@@ -23,6 +23,15 @@ class Decision(StrEnum):
     unsure = "unsure"
 
 
+Decisions = dict[int, Decision]
+"""By the cell's id. A cell with no decision is left out."""
+
+
+def changed(before: Decisions, after: Decisions) -> dict[int, Decision | None]:
+    """The later decision on each cell whose decision differs."""
+    return {cell: after.get(cell) for cell in before | after if before.get(cell) != after.get(cell)}
+
+
 class Stratum(StrEnum):
     """How a cell came to be in the gallery."""
 

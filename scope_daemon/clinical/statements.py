@@ -1,6 +1,6 @@
 """What a report says beside the scan's own figures, in the words of every page and message."""
 
-from scope_daemon.clinical.by_eye import ASSUMED_WBC_PER_UL, ByEye, Figures, Film
+from scope_daemon.clinical.by_eye import ASSUMED_WBC_PER_UL, ByEye, Figures, FilmByEye
 from scope_daemon.clinical.report import Notification, Readers, Report, Statement
 from scope_daemon.clinical.result import Outcome
 
@@ -47,7 +47,7 @@ def _scan(found: Figures) -> str:
     }[found.outcome]
 
 
-def _film(reading: ByEye, film: Film, found: Figures) -> str:
+def _film(reading: ByEye, film: FilmByEye, found: Figures) -> str:
     text = "Plasmodium seen" if film.seen else "No Plasmodium seen"
     if film.red_cells:
         text += f": {film.parasites or 0:,} infected among {film.red_cells:,} red cells"

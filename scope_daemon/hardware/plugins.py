@@ -39,7 +39,7 @@ def load_factory(name: str, folder: Path) -> Factory:
     return factory
 
 
-class Guard:
+class GuardedDevice:
     def __init__(self, name: str, rig: Rig, cancel: Cancel) -> None:
         self._name, self._rig, self._cancel = name, rig, cancel
         self._device: Any = None
@@ -73,7 +73,7 @@ class Guard:
                     step()
 
 
-class GuardedCamera(Guard):
+class GuardedCamera(GuardedDevice):
     @property
     def bit_depth(self) -> int:
         with self._asking():
@@ -109,7 +109,7 @@ class GuardedCamera(Guard):
         return np.array(frame, np.uint16, order="C")
 
 
-class GuardedLight(Guard):
+class GuardedLight(GuardedDevice):
     def show(self, leds: Sequence[int], colour: Colour = Colour.green) -> None:
         with self._asking():
             self._device.show(tuple(leds), colour)
@@ -122,7 +122,7 @@ class GuardedLight(Guard):
         self._device.off()
 
 
-class GuardedStage(Guard):
+class GuardedStage(GuardedDevice):
     _at: Position | None = None
 
     def move_to(self, target: Position) -> None:

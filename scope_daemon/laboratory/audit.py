@@ -12,7 +12,7 @@ from scope_daemon.storage.tables import AuditEntry, Scan, Specimen
 from scope_daemon.text import fold
 
 
-class Entry(BaseModel, from_attributes=True):
+class AuditEntryView(BaseModel, from_attributes=True):
     at: datetime
     actor: str
     action: str
@@ -22,7 +22,7 @@ class Entry(BaseModel, from_attributes=True):
 
 
 class AuditPage(BaseModel):
-    items: list[Entry]
+    items: list[AuditEntryView]
     next_cursor: str | None
 
 
@@ -58,7 +58,7 @@ def read_audit(lab: Laboratory, wanted: AuditQuery) -> AuditPage:
         numbers = select(Scan.id, Scan.details["specimen_id"].as_string())
         numbers = numbers.where(Scan.id.in_({row.scan_id for row in rows}))
         named: dict[str, str] = dict(session.execute(numbers).all())
-        items = [Entry.model_validate(row) for row in rows]
+        items = [AuditEntryView.model_validate(row) for row in rows]
     for item in items:
         item.specimen_id = named.get(item.scan_id or "")
     return AuditPage(items=items, next_cursor=more)

@@ -6,15 +6,15 @@ from itertools import takewhile
 
 from pydantic import BaseModel
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from scope_daemon.clinical.by_eye import Figures
 from scope_daemon.clinical.comparison import (
     Answer,
+    ComparedSlide,
     Criteria,
     Evaluation,
-    Reference,
-    Slide,
+    ReferenceResult,
     compare_slide,
     evaluate,
 )
@@ -23,28 +23,28 @@ from scope_daemon.clinical.result import Outcome
 from scope_daemon.errors import ConflictError, NotFoundError, ScopeError
 from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.records import scans_numbered
+from scope_daemon.laboratory.records import scans_by_number
 from scope_daemon.storage.store import audit
-from scope_daemon.storage.tables import Comparison, Scan
+from scope_daemon.storage.tables import Comparison, Scan, SignedReport
 from scope_daemon.text import Input, LongName, fold
 
 MAX_REFERENCES = 2000
 
 
-class Plan(Input):
+class ComparisonPlan(Input):
     name: LongName
     reference_method: LongName
     """Such as "Giemsa thick and thin films, two microscopists"."""
     criteria: Criteria = Criteria()
 
 
-class PlanChange(Change, Plan):
+class PlanChange(Change, ComparisonPlan):
     pass
 
 
 class ComparisonSummary(BaseModel, from_attributes=True, use_attribute_docstrings=True):
     id: str
-    plan: Plan
+    plan: ComparisonPlan
     created_by: str
     created_at: datetime
     model_sha256: str
@@ -85,8 +85,7 @@ def _answer(report: Report) -> Answer:
     )
 
 
-def _slide(session: Session, row: Comparison, reference: Reference) -> Slide:
-    scans = scans_numbered(session, reference.specimen_id)
+def _slide(row: Comparison, reference: ReferenceResult, scans: list[Scan]) -> ComparedSlide:
     if reference.patient_id:
         scans = [s for s in scans if s.specimen.patient_key == fold(reference.patient_id)]
     signed = [report for scan in scans if (report := _as_first_signed(scan))]
@@ -97,7 +96,7 @@ def _slide(session: Session, row: Comparison, reference: Reference) -> Slide:
         return compare_slide(reference, [_answer(report) for report in ours])
     else:
         why = "Signed with another model" if signed else "Not signed" if scans else "Not scanned"
-    return Slide(reference=reference, left_out=why)
+    return ComparedSlide(reference=reference, left_out=why)
 
 
 def view(session: Session, row: Comparison) -> ComparisonView:
@@ -105,8 +104,11 @@ def view(session: Session, row: Comparison) -> ComparisonView:
     if row.evaluation:
         evaluation = Evaluation.model_validate(row.evaluation)
     else:
-        references = map(Reference.model_validate, row.references.values())
-        evaluation = evaluate([_slide(session, row, r) for r in references], summary.plan.criteria)
+        references = [ReferenceResult.model_validate(each) for each in row.references.values()]
+        with_content = selectinload(Scan.reports).undefer(SignedReport.content)
+        scans = scans_by_number(session, (each.specimen_id for each in references), with_content)
+        slides = [_slide(row, each, scans[fold(each.specimen_id)]) for each in references]
+        evaluation = evaluate(slides, summary.plan.criteria)
     return ComparisonView(**dict(summary), evaluation=evaluation)
 
 
@@ -121,7 +123,7 @@ def get_comparison(lab: Laboratory, comparison_id: str) -> ComparisonView:
         return view(session, find_comparison(session, comparison_id))
 
 
-def begin_comparison(lab: Laboratory, plan: Plan, actor: str) -> ComparisonView:
+def begin_comparison(lab: Laboratory, plan: ComparisonPlan, actor: str) -> ComparisonView:
     row = Comparison(
         id=secrets.token_hex(8),
         plan=plan.model_dump(),
@@ -148,7 +150,7 @@ def change_plan(
 
 
 def enter_references(
-    lab: Laboratory, comparison_id: str, references: list[Reference], actor: str
+    lab: Laboratory, comparison_id: str, references: list[ReferenceResult], actor: str
 ) -> ComparisonView:
     """All or none. One for a specimen that has one already takes its place."""
     given: dict[str, object] = {}

@@ -14,7 +14,7 @@ from scope_daemon.clinical.result import Outcome, Result, Status
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.derivation import derive
 from scope_daemon.laboratory.lots import find_lot
-from scope_daemon.laboratory.quality import own_false_positive_rate
+from scope_daemon.laboratory.policy import own_false_positive_rate
 from scope_daemon.laboratory.records import begun, standing
 from scope_daemon.performance import Rate
 from scope_daemon.storage.tables import Acquisition, Scan
@@ -47,11 +47,11 @@ class Controls(BaseModel, use_attribute_docstrings=True):
 
 def judged(session: Session, lab: Laboratory, scan: Scan) -> Control | None:
     """None unless the scan is a control that has a result."""
-    if scan.control not in get_args(Kind) or not standing(scan).status:
+    if scan.control not in get_args(Kind) or not (status := standing(scan).status):
         return None
     acquisition, analysis = begun(scan)
-    if scan.reports:
-        result = Result.model_validate(scan.reports[-1].content)
+    if signed := [report for report in scan.reports if report.status != "voided"]:
+        result = Result.model_validate(signed[-1].content)
     else:
         result = derive(session, lab, scan, analysis)
     kind: Kind = "positive" if scan.control == "positive" else "negative"
@@ -60,13 +60,15 @@ def judged(session: Session, lab: Laboratory, scan: Scan) -> Control | None:
         "scan_id": scan.id,
         "specimen_id": scan.details["specimen_id"],
         "kind": kind,
+        "status": status,
         "lot": lot,
         "scanned_at": acquisition.started_at,
         "finished_at": scan.finished_at,
         "candidates": result.review.candidates,
         "flagged": Rate.of(result.review.candidates, result.red_cells),
     }
-    return Control.model_validate(dict(result) | dict(judge(kind, lot, result)) | about)
+    judgement = judge(kind, lot, result, voided=status == "voided")
+    return Control.model_validate(dict(result) | dict(judgement) | about)
 
 
 def newest_first(

@@ -25,7 +25,7 @@ LIFETIME_S = {"token": None, "session": 12 * 3600, "link": 24 * 3600}
 CREDENTIALS = "credentials"
 """The store's topic for a change to them, or to an account."""
 Password = Annotated[str, StringConstraints(min_length=10, max_length=256)]
-Kind = Literal["token", "session", "link"]
+CredentialKind = Literal["token", "session", "link"]
 _hasher = PasswordHasher()
 _hashing = threading.Semaphore(2)
 """A hash takes 64 MB, so a flood of sign-ins must queue."""
@@ -69,7 +69,9 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def issue(session: Session, account: str, kind: Kind, label: str = "") -> tuple[Credential, str]:
+def issue(
+    session: Session, account: str, kind: CredentialKind, label: str = ""
+) -> tuple[Credential, str]:
     secret, lifetime_s, now = secrets.token_urlsafe(32), LIFETIME_S[kind], time.time()
     session.execute(delete(Credential).where(Credential.expires_at < now))
     credential = Credential(
@@ -90,14 +92,14 @@ class Credentials:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known: dict[tuple[str, Kind], tuple[Caller, float, float | None]] = {}
+        self._known: dict[tuple[str, CredentialKind], tuple[Caller, float, float | None]] = {}
         store.watchers.append(self._notice)
 
     def _notice(self, topics: set[str]) -> None:
         if CREDENTIALS in topics:
             self._known = {}
 
-    def caller(self, secret: str, kind: Kind) -> Caller | None:
+    def caller(self, secret: str, kind: CredentialKind) -> Caller | None:
         key, known = (_digest(secret), kind), self._known
         if key not in known:
             query = (

@@ -12,7 +12,7 @@ from scope_daemon.clinical.report import Report
 from scope_daemon.errors import ConflictError, NotFoundError
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.destinations import Destination
-from scope_daemon.laboratory.records import find
+from scope_daemon.laboratory.records import IS_LATEST, find
 from scope_daemon.storage import tables
 from scope_daemon.storage.store import audit, touch
 from scope_daemon.storage.tables import Delivery, Scan, SignedReport
@@ -84,11 +84,10 @@ def _why_unsent(report: Report, destinations: dict[str, Destination]) -> str:
 
 
 def _unsent(session: Session, limit: int, *which: ColumnElement[bool]) -> list[Unsent]:
-    latest = select(func.max(SignedReport.id)).where(*which).group_by(SignedReport.scan)
     query = (
         select(SignedReport.content)
         .join(Scan)
-        .where(SignedReport.id.in_(latest), SignedReport.status != "voided")
+        .where(*which, IS_LATEST, SignedReport.status != "voided")
         .where(SignedReport.id.not_in(select(Delivery.report).where(KEPT)))
         .where(Scan.control.is_(None), Scan.replaced_by.is_(None))
         .order_by(SignedReport.id.desc())

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 from scope_daemon.clinical.result import Result, Tally, conclude
 from scope_daemon.laboratory import gallery
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.quality import policy
+from scope_daemon.laboratory.policy import policy
 from scope_daemon.laboratory.records import begun
 from scope_daemon.laboratory.white_cells import differential_of
 from scope_daemon.storage.store import is_writing

@@ -15,6 +15,7 @@ from scope_daemon.errors import NotFoundError
 from scope_daemon.laboratory import gallery
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import find
+from scope_daemon.storage.store import insert_rows
 from scope_daemon.storage.tables import AnalysedField, Analysis, Scan, ShownCell
 
 TILE = 216
@@ -54,23 +55,21 @@ def keep(session: Session, analysis: Analysis, found: FieldAnalysis) -> None:
         )
     )
     draws = random_draws(number, len(cells))
-    session.add_all(
-        ShownCell(
-            analysis=analysis.id,
-            field=number,
-            cell=picture.cell,
-            stratum=gallery.WHITE_CELL if picture.gallery == "white_cell" else gallery.SPARE,
-            flagged=bool(cells["label"][picture.cell] == Label.infected),
-            draw=draws[picture.cell],
-            x_um=float(cells["x_um"][picture.cell]),
-            y_um=float(cells["y_um"][picture.cell]),
-            score=picture.score,
-            kind=picture.kind,
-            reason=picture.reason,
-            jpeg=picture.jpeg,
-        )
+    shown = [
+        {
+            "analysis": analysis.id,
+            "field": number,
+            "cell": picture.cell,
+            "stratum": gallery.WHITE_CELL if picture.gallery == "white_cell" else gallery.SPARE,
+            "flagged": bool(cells["label"][picture.cell] == Label.infected),
+            "draw": draws[picture.cell],
+            "x_um": float(cells["x_um"][picture.cell]),
+            "y_um": float(cells["y_um"][picture.cell]),
+            **{name: getattr(picture, name) for name in ("score", "kind", "reason", "jpeg")},
+        }
         for picture in found.pictures
-    )
+    ]
+    insert_rows(session, ShownCell, shown)
     analysis.fields_done = number + 1
     analysis.red_cells += found.report.red_cells
     analysis.fitted = found.fitted.model_dump(mode="json") if found.fitted else None

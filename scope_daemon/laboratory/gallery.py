@@ -9,9 +9,11 @@ from scope_daemon.clinical.result import Tally, unmistakable
 from scope_daemon.clinical.review import (
     SAMPLE,
     Decision,
+    Decisions,
     Review,
     Shown,
     Stratum,
+    changed,
     places_for_the_best,
 )
 from scope_daemon.errors import ScopeError
@@ -72,7 +74,7 @@ def review_of(session: Session, analysis: Analysis, tally: Tally) -> Review:
     return Review.of(tally.candidates, map(Shown._make, session.execute(query)))
 
 
-def decisions_in(session: Session, analysis: Analysis) -> dict[int, Decision]:
+def decisions_in(session: Session, analysis: Analysis) -> Decisions:
     return {c.id: Decision(c.decision) for c in cells_in(session, analysis) if c.decision}
 
 
@@ -80,7 +82,9 @@ def set_decisions(
     session: Session, scan: Scan, decisions: Mapping[int, Decision | None], actor: str
 ) -> None:
     """None takes a decision back, and with it a mark."""
-    cells = {cell.id: cell for cell in cells_in(session, begun(scan)[1], (*STRATA, SPARE))}
+    query = select(ShownCell).filter_by(analysis=begun(scan)[1].id)
+    query = query.where(ShownCell.id.in_(decisions), ShownCell.stratum != WHITE_CELL)
+    cells = {cell.id: cell for cell in session.scalars(query)}
     for number, decision in decisions.items():
         if (cell := cells.get(number)) is None:
             raise ScopeError(f"Cell {number} is not in this scan's gallery.")
@@ -88,3 +92,8 @@ def set_decisions(
         if cell.stratum not in (Stratum.top, Stratum.sample):
             _set_aside(cell)
     revise(session, scan)
+
+
+def replace_decisions(session: Session, scan: Scan, wanted: Decisions, actor: str) -> None:
+    """A cell that has its wanted decision already keeps the name of whoever made it."""
+    set_decisions(session, scan, changed(decisions_in(session, begun(scan)[1]), wanted), actor)

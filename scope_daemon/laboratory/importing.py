@@ -1,17 +1,16 @@
 """Take a recording that was made elsewhere as a waiting order's scan."""
 
-import re
 import shutil
 import tempfile
 import zipfile
 import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import IO
 
 from scope_daemon.clinical.actions import Action, Role
 from scope_daemon.clinical.states import Event
 from scope_daemon.errors import ScopeError
-from scope_daemon.files import sync
+from scope_daemon.files import make_folder, sync
 from scope_daemon.laboratory.analyses import use_the_model
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.lifecycle import move
@@ -20,10 +19,8 @@ from scope_daemon.laboratory.retention import make_room
 from scope_daemon.laboratory.scanning import check_slide
 from scope_daemon.laboratory.worklist import ScanView, view
 from scope_daemon.recording import Recording
-from scope_daemon.recording.folder import MAX_FIELDS, RIG, SENSOR
+from scope_daemon.recording.folder import FRAMES_NAME, MAX_FIELDS, RIG, SENSOR
 from scope_daemon.storage.tables import Acquisition
-
-_FRAMES = re.compile(r"(field|colour)_(\d{1,9})\.tiff?", re.IGNORECASE | re.ASCII)
 
 
 def prepare(lab: Laboratory, scan_id: str, specimen_id: str, size_bytes: int) -> None:
@@ -36,12 +33,16 @@ def prepare(lab: Laboratory, scan_id: str, specimen_id: str, size_bytes: int) ->
 
 def _parts(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
     """The recording's files under our own names, with its fields numbered from 0 without gaps."""
-    members = {PurePosixPath(member.filename): member for member in archive.infolist()}
+    # Some programs for Windows write backslashes, and this kind of path takes both.
+    members = {PureWindowsPath(member.filename): member for member in archive.infolist()}
     homes = [path.parent for path in members if path.name == RIG]
     if len(homes) != 1:
         raise ScopeError(f"The ZIP file must hold one recording, and it has {len(homes)} {RIG}.")
     files = {path.name: member for path, member in members.items() if path.parent == homes[0]}
-    frames = {(m[1].lower(), int(m[2])): files[m[0]] for m in map(_FRAMES.fullmatch, files) if m}
+    named = [name for name in map(FRAMES_NAME.fullmatch, files) if name]
+    frames = {(name[1].lower(), int(name[2])): files[name[0]] for name in named}
+    if len(frames) < len(named):
+        raise ScopeError("Two of the recording's files have the same number. Remove one.")
     numbers = sorted(number for kind, number in frames if kind == "field")
     if not 0 < len(numbers) <= MAX_FIELDS:
         raise ScopeError(f"A recording has from 1 to {MAX_FIELDS} files such as field_000.tif.")
@@ -89,8 +90,7 @@ def import_recording(
             use_the_model(session, lab, scan)
             move(session, scan, Event.import_recording, actor)
             shutil.rmtree(folder := lab.store.recording_folder(scan.id), ignore_errors=True)
-            folder.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(folder.parent)
             unpacked.rename(folder)
-            for above in folder.parents[:3]:
-                sync(above)
+            sync(folder.parent)
             return view(session, lab, scan, role)

@@ -1,13 +1,11 @@
 """Take orders. Whichever way one came in, its specimen has one patient and one waiting order."""
 
 import secrets
-from collections.abc import Iterable
-from enum import Enum, auto
 from typing import NamedTuple
 
 from pydantic import BaseModel
 from sqlalchemy import func, select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session
 
 from scope_daemon.clinical import merging
 from scope_daemon.clinical.actions import Action, Role, require
@@ -31,16 +29,6 @@ from scope_daemon.storage.tables import ReceivedOrder, Scan, Specimen
 from scope_daemon.text import fold
 
 MAX_WAITING = 20_000
-
-
-class Repeat(Enum):
-    """When an order that is just like an earlier one is only that one again."""
-
-    never = auto()
-    unless_cancelled = auto()
-    """A message that is sent twice."""
-    always = auto()
-    """A row of a list that is imported twice."""
 
 
 class Placed(NamedTuple):
@@ -71,20 +59,6 @@ def look_up(lab: Laboratory, number: str, role: Role) -> Lookup:
     )
 
 
-def load_ahead(session: Session, orders: Iterable[Order]) -> None:
-    """Read the earlier scans of a long list all at once, which is far quicker than row by row."""
-    loaded: dict[str, list[Scan]] = {fold(order.specimen_id): [] for order in orders}
-    query = select(Scan).join(Specimen).where(Specimen.key.in_(list(loaded)))
-    for scan in session.scalars(query.options(selectinload(Scan.orders)).order_by(Scan.number)):
-        loaded[scan.specimen.key].append(scan)
-    session.info["loaded ahead"] = loaded
-
-
-def _earlier_scans(session: Session, order: Order) -> list[Scan]:
-    loaded = session.info.get("loaded ahead", {}).pop(fold(order.specimen_id), None)
-    return scans_numbered(session, order.specimen_id) if loaded is None else loaded
-
-
 def _by_key(session: Session, order: Order, actor: str, key: str) -> Scan | None:
     first = session.scalar(select(ReceivedOrder).filter_by(ordered_by=actor, idempotency_key=key))
     if first and Order.model_validate(first.content) != order:
@@ -92,11 +66,11 @@ def _by_key(session: Session, order: Order, actor: str, key: str) -> Scan | None
     return first.scan if first else None
 
 
-def _by_content(earlier: list[Scan], order: Order, repeat: Repeat) -> Scan | None:
-    for scan in () if repeat == Repeat.never else reversed(earlier):
-        if repeat == Repeat.always or scan.state not in GIVEN_UP:  # noqa: SIM102
-            if any(Order.model_validate(received.content) == order for received in scan.orders):
-                return scan
+def _by_content(earlier: list[Scan], order: Order) -> Scan | None:
+    for scan in reversed(earlier):
+        received = (Order.model_validate(each.content) for each in scan.orders)
+        if scan.state not in GIVEN_UP and order in received:
+            return scan
     return None
 
 
@@ -116,7 +90,7 @@ def _predecessor(earlier: list[Scan], order: Order) -> Scan | None:
     return last if last and merging.may_follow(order_of(last), bool(last.reports), order) else None
 
 
-def _count_one_more(session: Session) -> None:
+def count_one_more(session: Session) -> None:
     if "waiting" not in session.info:
         waiting = select(func.count()).where(Scan.state == State.waiting_for_slide)
         session.info["waiting"] = session.scalar(waiting)
@@ -126,7 +100,7 @@ def _count_one_more(session: Session) -> None:
 
 
 def _new_scan(session: Session, earlier: list[Scan], order: Order, actor: str) -> Scan:
-    _count_one_more(session)
+    count_one_more(session)
     if before := _predecessor(earlier, order):
         order = merging.inheriting(order, order_of(before), bool(before.reports))
         require_one_patient(earlier, order)
@@ -138,23 +112,37 @@ def _new_scan(session: Session, earlier: list[Scan], order: Order, actor: str) -
     return scan
 
 
+def require_possible(session: Session, lab: Laboratory, order: Order) -> None:
+    if order.simulation and not lab.simulated:
+        raise ScopeError("`simulation` is for the simulated microscope, and this one is real.")
+    require_lot(session, order)
+
+
 def place(
     session: Session,
     lab: Laboratory,
     order: Order,
     actor: str,
     key: str | None = None,
-    repeat: Repeat = Repeat.never,
+    may_be_resent: bool = False,
 ) -> Placed:
-    """`key` is an idempotency key, which gives the first scan whatever has become of it."""
-    if order.simulation and not lab.simulated:
-        raise ScopeError("`simulation` is for the simulated microscope, and this one is real.")
-    require_lot(session, order)
+    """`key` is an idempotency key, which gives the first scan whatever has become of it.
+
+    With `may_be_resent`, an order just like one that still stands is only that one again.
+    """
+    require_possible(session, lab, order)
     if first := key and _by_key(session, order, actor, key):
         return Placed(first, False)
-    earlier = _earlier_scans(session, order)
-    if same := _by_content(earlier, order, repeat):
+    earlier = scans_numbered(session, order.specimen_id)
+    if same := may_be_resent and _by_content(earlier, order):
         return Placed(same, False)
+    return place_after(session, earlier, order, actor, key)
+
+
+def place_after(
+    session: Session, earlier: list[Scan], order: Order, actor: str, key: str | None = None
+) -> Placed:
+    """`earlier` are the scans that have had the order's number."""
     require_one_patient(earlier, order)
     unscanned = [scan for scan in earlier if scan.state in NOT_YET_SCANNED]
     if unscanned and order.replaces:
@@ -177,12 +165,12 @@ def order_scan(
     role: Role,
     key: str | None = None,
     slide_loaded: bool = False,
-    repeat: Repeat = Repeat.never,
+    may_be_resent: bool = False,
 ) -> ScanView:
     """With `slide_loaded` the scan starts too, or else nothing is stored."""
     with lab.store.write() as session:
         repeated = key and _by_key(session, order, actor, key)
-        scan = repeated or place(session, lab, order, actor, key, repeat).scan
+        scan = repeated or place(session, lab, order, actor, key, may_be_resent).scan
         session.flush()
         if slide_loaded and not repeated:
             scanning.start_in(session, lab, scan, actor, Action.start)

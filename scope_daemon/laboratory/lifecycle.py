@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.states import ENDED, GIVEN_UP, Event, State, after
-from scope_daemon.storage.store import audit, touch
-from scope_daemon.storage.tables import Scan, Specimen
+from scope_daemon.storage.store import audit, insert_rows, touch
+from scope_daemon.storage.tables import AuditEntry, Scan, Specimen
 
 STAGE = "stage"
 """The store's topic for a scan that takes the stage or leaves it."""
@@ -27,6 +27,13 @@ def enter(session: Session, scan: Scan, actor: str) -> None:
     session.add(scan)
     _link_replacements(scan.specimen)
     audit(session, actor, "order", scan.id)
+
+
+def enter_rows(session: Session, scans: list[dict[str, Any]], actor: str) -> None:
+    """`enter` for the rows of many scans that replace none."""
+    insert_rows(session, Scan, [scan | {"state": State.waiting_for_slide} for scan in scans])
+    entry = {"actor": actor, "action": "order", "detail": {}}
+    insert_rows(session, AuditEntry, [entry | {"scan_id": scan["id"]} for scan in scans])
 
 
 def move(

@@ -10,7 +10,8 @@ from scope_daemon.clinical.result import Model
 from scope_daemon.clinical.settings import Settings
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.controls import failing
-from scope_daemon.laboratory.quality import Validation, validation
+from scope_daemon.laboratory.deliveries import WAITING
+from scope_daemon.laboratory.policy import Validation, validation
 from scope_daemon.laboratory.scanning import on_the_stage
 from scope_daemon.laboratory.settings import settings_in
 from scope_daemon.laboratory.worklist import urgent_scans
@@ -66,9 +67,7 @@ def instrument(
 
 def counts(lab: Laboratory) -> Counts:
     states = select(Scan.state, func.count()).group_by(Scan.state)
-    waiting = select(Delivery.destination, func.count()).filter_by(
-        delivered_at=None, dropped_at=None
-    )
+    waiting = select(Delivery.destination, func.count()).where(WAITING)
     with lab.store.read() as session:
         return Counts(
             dict(session.execute(states).all()),

@@ -1,7 +1,11 @@
 """A stored scan, as the rules see it."""
 
-from sqlalchemy import bindparam, select
-from sqlalchemy.orm import Session, joinedload
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import bindparam, exists, select
+from sqlalchemy.orm import Session, aliased, joinedload
+from sqlalchemy.orm.interfaces import ORMOption
 
 from scope_daemon.clinical.actions import Action, ReadingStage, Standing, require
 from scope_daemon.clinical.identity import Patient
@@ -10,9 +14,12 @@ from scope_daemon.clinical.orders import Order
 from scope_daemon.clinical.states import State
 from scope_daemon.errors import ConflictError, NotFoundError, StaleError
 from scope_daemon.storage.store import touch
-from scope_daemon.storage.tables import Acquisition, Analysis, Scan, Specimen
+from scope_daemon.storage.tables import Acquisition, Analysis, Scan, SignedReport, Specimen
 from scope_daemon.text import fold
 
+_LATER = aliased(SignedReport)
+IS_LATEST = ~exists().where(_LATER.scan == SignedReport.scan, _LATER.version > SignedReport.version)
+"""Holds for the last report of each scan."""
 _BY_ID = (
     select(Scan)
     .where(Scan.id == bindparam("id"))
@@ -82,18 +89,42 @@ def order_of(scan: Scan) -> Order:
     return Order.model_validate(scan.details | scan.specimen.patient)
 
 
+def scan_columns(order: Order) -> dict[str, Any]:
+    return {
+        "details": order.model_dump(mode="json", exclude=PATIENT, exclude_none=True),
+        "control": order.control,
+        "order_key": order.order_number and fold(order.order_number),
+    }
+
+
+def specimen_columns(order: Order) -> dict[str, Any]:
+    return {
+        "patient": order.model_dump(mode="json", include=PATIENT, exclude_none=True),
+        "patient_key": order.patient_id and fold(order.patient_id),
+    }
+
+
 def set_order(scan: Scan, order: Order) -> None:
     """The patient is the specimen's, so all its scans have the same."""
-    scan.details = order.model_dump(mode="json", exclude=PATIENT, exclude_none=True)
-    scan.control, scan.order_key = order.control, order.order_number and fold(order.order_number)
-    scan.specimen.patient = order.model_dump(mode="json", include=PATIENT, exclude_none=True)
-    scan.specimen.patient_key = order.patient_id and fold(order.patient_id)
+    for row, columns in ((scan, scan_columns(order)), (scan.specimen, specimen_columns(order))):
+        for name, value in columns.items():
+            setattr(row, name, value)
 
 
 def scans_numbered(session: Session, specimen_id: str) -> list[Scan]:
     """The scans of every specimen that has had this number, oldest first."""
-    query = select(Scan).join(Specimen).where(Specimen.key == fold(specimen_id))
-    return list(session.scalars(query.order_by(Scan.number)))
+    return scans_by_number(session, [specimen_id])[fold(specimen_id)]
+
+
+def scans_by_number(
+    session: Session, specimen_ids: Iterable[str], *loading: ORMOption
+) -> dict[str, list[Scan]]:
+    """`scans_numbered` for a long list at once, by the folded number."""
+    found: dict[str, list[Scan]] = {fold(number): [] for number in specimen_ids}
+    query = select(Scan).join(Specimen).where(Specimen.key.in_(list(found)))
+    for scan in session.scalars(query.options(*loading).order_by(Scan.number)):
+        found[scan.specimen.key].append(scan)
+    return found
 
 
 def require_one_patient(scans: list[Scan], patient: Patient) -> None:

@@ -2,14 +2,16 @@
 
 from sqlalchemy.orm import Session
 
+from scope_daemon.clinical import sources
 from scope_daemon.clinical.course import Course, follow
-from scope_daemon.clinical.report import Report
+from scope_daemon.clinical.report import Report, Signature
 from scope_daemon.clinical.states import State
 from scope_daemon.errors import ConflictError
 from scope_daemon.laboratory.circumstances import in_context
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.course import points_around
 from scope_daemon.laboratory.derivation import derive
+from scope_daemon.laboratory.policy import policy
 from scope_daemon.laboratory.records import begun, find, order_of
 from scope_daemon.storage.tables import Scan
 
@@ -38,6 +40,13 @@ def unsigned_report(
         draft = in_context(session, lab, scan, draft)
     # Reports are served with the keys that they were given, so give this one all of them.
     return Report.model_validate(draft.model_dump())
+
+
+def as_signed(session: Session, lab: Laboratory, scan: Scan, signature: Signature) -> Report:
+    """What this signature would make of the scan. Nothing is stored."""
+    draft = unsigned_report(session, lab, scan, for_signing=True)
+    chosen = policy(session, lab, draft.model.sha256, draft.simulated)
+    return sources.signed(draft, signature, chosen)
 
 
 def signed_reports(scan: Scan) -> list[Report]:

@@ -104,6 +104,10 @@ def extend(
         check_slide(scan := find(session, scan_id), specimen_id)
         require(Action.extend, standing(scan))
         (made, analysis), settings = begun(scan), settings_in(session, lab)
+        if analysis.model_sha256 != lab.model.sha256:
+            raise ConflictError(
+                "Another model read this scan. Analyse it again and adopt that analysis first."
+            )
         cells_a_field = analysis.red_cells / max(made.fields_recorded, 1) or lab.cells_a_field
         to_the_limit = math.ceil((MOST_CELLS - analysis.red_cells) / cells_a_field)
         most = max(min(to_the_limit, MAX_FIELDS - made.fields_recorded), 0)
@@ -128,8 +132,8 @@ def cancel_in(session: Session, scan: Scan, actor: str, only_waiting: bool = Fal
     """To cancel an extension ends it with the fields that it has, and loses nothing."""
     if scan.state == State.cancelled:
         return
-    require(Action.cancel, now := standing(scan), Role.lis if only_waiting else None)
-    if now.status:
+    require(Action.cancel, standing(scan), Role.lis if only_waiting else None)
+    if any(analysis.finished_at for analysis in scan.analyses):
         begun(scan)[0].fields_asked = None
         _finish_recording(session, scan, actor)
     else:

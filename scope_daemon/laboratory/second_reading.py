@@ -10,16 +10,16 @@ from typing import Annotated, get_args
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from scope_daemon.clinical import readers, sources
+from scope_daemon.clinical import readers
 from scope_daemon.clinical.actions import Action, ReadingStage
-from scope_daemon.clinical.readers import Decisions, DoubleReading, Reading, Settlement
+from scope_daemon.clinical.readers import DoubleReading, Reading, Settlement
 from scope_daemon.clinical.report import Conclusion, Report, Signature, Version
+from scope_daemon.clinical.review import Decisions
 from scope_daemon.errors import ConflictError, ScopeError
 from scope_daemon.laboratory import gallery
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.quality import policy
 from scope_daemon.laboratory.records import begun, find, find_for, require_not_first, standing
-from scope_daemon.laboratory.results import unsigned_report
+from scope_daemon.laboratory.results import as_signed
 from scope_daemon.laboratory.review import CellDecision
 from scope_daemon.laboratory.settings import settings_in
 from scope_daemon.storage.store import audit
@@ -63,12 +63,6 @@ def _decisions(session: Session, scan: Scan) -> Decisions:
     return gallery.decisions_in(session, begun(scan)[1])
 
 
-def _replace(session: Session, scan: Scan, wanted: Decisions, by: str) -> None:
-    now = _decisions(session, scan)
-    changed = {n: wanted.get(n) for n in now | wanted if wanted.get(n) != now.get(n)}
-    gallery.set_decisions(session, scan, changed, by)
-
-
 def _view(session: Session, lab: Laboratory, scan: Scan) -> ReadingsView:
     view = ReadingsView(version=scan.review_version, needed_for=_needed_for(session, lab, scan))
     if record := _record(scan):
@@ -92,9 +86,7 @@ def finish_reading(lab: Laboratory, scan_id: str, signature: Signature, actor: s
     with lab.store.write() as session:
         scan = find_for(session, scan_id, Action.decide, signature.version)
         require_not_first(scan, actor)
-        draft = unsigned_report(session, lab, scan, for_signing=True)
-        chosen = policy(session, lab, draft.model.sha256, draft.simulated)
-        report = sources.signed(draft, signature, chosen)
+        report = as_signed(session, lab, scan, signature)
         reading = Reading.of(report, signature, _decisions(session, scan), actor)
         waiting, kept = _record(scan), {}
         if waiting and not waiting.second:
@@ -106,7 +98,7 @@ def finish_reading(lab: Laboratory, scan_id: str, signature: Signature, actor: s
             record = DoubleReading(first=reading)
             audit(session, actor, "finish first reading", scan.id)
         scan.double_reading = record.model_dump(mode="json")
-        _replace(session, scan, kept, actor)
+        gallery.replace_decisions(session, scan, kept, actor)
         return _view(session, lab, scan)
 
 
@@ -118,7 +110,7 @@ def take_back(lab: Laboratory, scan_id: str, actor: str) -> ReadingsView:
             raise ConflictError("Only the first reader can take a reading back, while it waits.")
         scan.double_reading = None
         audit(session, actor, "take back reading", scan.id, replaced=_decisions(session, scan))
-        _replace(session, scan, record.first.decisions, actor)
+        gallery.replace_decisions(session, scan, record.first.decisions, actor)
         return _view(session, lab, scan)
 
 

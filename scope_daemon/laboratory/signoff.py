@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from scope_daemon.clinical import merging, signing, sources
+from scope_daemon.clinical import merging, signing
 from scope_daemon.clinical.actions import Action, Role
 from scope_daemon.clinical.report import Report, Signature
 from scope_daemon.clinical.review import Decision
@@ -15,9 +15,8 @@ from scope_daemon.laboratory import deliveries, gallery, review, white_cells
 from scope_daemon.laboratory.amendments import record_change
 from scope_daemon.laboratory.circumstances import CONTROL_FAILED, in_context
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.quality import policy
 from scope_daemon.laboratory.records import begun, find_for, revise
-from scope_daemon.laboratory.results import current_report, unsigned_report
+from scope_daemon.laboratory.results import as_signed, current_report
 from scope_daemon.laboratory.second_reading import with_readers
 from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import AuditEntry, Scan, SignedReport
@@ -59,11 +58,8 @@ def _issue(session: Session, lab: Laboratory, scan: Scan, report: Report, actor:
 def _signed(
     session: Session, lab: Laboratory, scan: Scan, signature: Signature, actor: str
 ) -> Report:
-    draft = unsigned_report(session, lab, scan, for_signing=True)
-    chosen = policy(session, lab, draft.model.sha256, draft.simulated)
-    report = with_readers(
-        session, lab, scan, sources.signed(draft, signature, chosen), signature, actor
-    )
+    report = as_signed(session, lab, scan, signature)
+    report = with_readers(session, lab, scan, report, signature, actor)
     report = in_context(session, lab, scan, report)
     failures = [finding.message for finding in report.findings if finding.code == CONTROL_FAILED]
     if failures and not signature.control_reason:
@@ -110,9 +106,7 @@ def _put_back(session: Session, lab: Laboratory, scan: Scan, actor: str) -> None
     report, then = current_report(session, lab, scan), review.signed_decisions(scan)
     for analysis in scan.analyses:
         analysis.current = analysis.id == scan.reports[-1].analysis
-    now = gallery.decisions_in(session, begun(scan)[1])
-    changed = {n: then.get(n) for n in then | now if then.get(n) != now.get(n)}
-    gallery.set_decisions(session, scan, changed, str(report.signed_by))
+    gallery.replace_decisions(session, scan, then, str(report.signed_by))
     white_cells.put_back(session, scan, scan.reports[-1].decisions, str(report.signed_by))
     record_change(session, scan, report.order, actor)
     scan.correction = None

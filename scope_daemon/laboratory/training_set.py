@@ -20,6 +20,7 @@ from scope_daemon.clinical.review import Decision
 from scope_daemon.errors import ConflictError
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.fields import CELL_UM, TILE, Source, cells_of, field_row, source_in
+from scope_daemon.laboratory.records import IS_LATEST
 from scope_daemon.laboratory.review import signed_decisions
 from scope_daemon.reconstruction import FieldImage
 from scope_daemon.recording.tiff import amplitude_and_phase
@@ -69,10 +70,8 @@ def _reviewed_fields(
     lab: Laboratory, scan_ids: list[str]
 ) -> Iterator[tuple[Scan, Source, Cells, list[ShownCell]]]:
     """The decisions are those that were signed, whatever an open correction has changed."""
-    last_status = select(SignedReport.status).where(SignedReport.scan == Scan.number)
-    last_status = last_status.order_by(SignedReport.version.desc()).limit(1)
     query = select(Scan).join(Acquisition).where(~Acquisition.frames_dropped)
-    query = query.where(last_status.scalar_subquery().in_(("final", "corrected")))
+    query = query.where(Scan.reports.any(IS_LATEST & (SignedReport.status != "voided")))
     query = query.where(Scan.id.in_(scan_ids)) if scan_ids else query
     with lab.store.read() as session:
         for scan in session.scalars(query.order_by(Scan.number.desc()).limit(MAX_SCANS)).all():

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Select, func, or_, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.actions import Action, ReadingStage, Role, allowed
 from scope_daemon.clinical.controls import Judgement
@@ -16,7 +16,7 @@ from scope_daemon.clinical.states import ENDED, State
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.controls import judged
 from scope_daemon.laboratory.derivation import derive
-from scope_daemon.laboratory.records import find, order_of, standing
+from scope_daemon.laboratory.records import IS_LATEST, find, order_of, standing
 from scope_daemon.storage.paging import Paging, newest_first
 from scope_daemon.storage.tables import Scan, SignedReport, Specimen
 from scope_daemon.text import fold
@@ -53,7 +53,7 @@ class ScanView(BaseModel, use_attribute_docstrings=True):
     status: Status | None
     severe: bool
     urgent: bool
-    """It is or may be severe, and is not yet signed."""
+    """It is or may be severe, and has no signed count yet."""
     replaced_by: str | None
     frames_dropped: bool
     review_version: int
@@ -81,7 +81,7 @@ class ScanQuery(Paging):
     search: Annotated[str | None, Field(max_length=64)] = None
     """Part of a specimen, patient or order number, or of a name."""
     urgent: bool = False
-    """Only results that are or may be severe, and are not yet signed."""
+    """Only results that are or may be severe, and have no signed count yet."""
     severe: bool = False
     """Only severe results, signed or not."""
     unsigned: bool = False
@@ -114,11 +114,18 @@ def _preliminary(session: Session, lab: Laboratory, scan: Scan) -> Result | None
     return None
 
 
-def _is_urgent(scan: Scan, result: Result | None) -> bool:
-    """What a first reader found stays urgent while the gallery is cleared for the second."""
-    first_says = bool(scan.double_reading and scan.double_reading["first"]["severe"])
-    severe = result and (result.severe or result.may_be_severe or first_says)
-    return bool(severe and not scan.replaced_by)
+def _is_urgent(scan: Scan, preliminary: Result | None) -> bool:
+    """What a first reader found stays urgent while the gallery is cleared for the second, and a
+    positive that is signed with no figure stays so until a correction or a rescan counts it."""
+    if scan.replaced_by:
+        return False
+    if preliminary:
+        first_says = bool(scan.double_reading and scan.double_reading["first"]["severe"])
+        return preliminary.severe or preliminary.may_be_severe or first_says
+    last = scan.reports[-1] if scan.reports else None
+    if last and last.status != "voided" and last.outcome == Outcome.detected:
+        return last.parasitemia_percent is None and last.content.get("may_be_severe", False)
+    return False
 
 
 def view(session: Session, lab: Laboratory, scan: Scan, role: Role) -> ScanView:
@@ -181,15 +188,17 @@ def unsigned_results(session: Session, lab: Laboratory) -> list[tuple[Scan, Resu
 
 
 def urgent_scans(session: Session, lab: Laboratory) -> list[int]:
-    return [s.number for s, result in unsigned_results(session, lab) if _is_urgent(s, result)]
+    uncounted = select(SignedReport.scan).filter_by(
+        outcome=Outcome.detected, parasitemia_percent=None
+    )
+    uncounted = uncounted.where(SignedReport.content["may_be_severe"].as_boolean())
+    signed = [(s, None) for s in session.scalars(select(Scan).where(Scan.number.in_(uncounted)))]
+    results = [*signed, *unsigned_results(session, lab)]
+    return [scan.number for scan, result in results if _is_urgent(scan, result)]
 
 
 def _severe_scans(session: Session, lab: Laboratory, query: Select[Scan]) -> Select[Scan]:
-    later = aliased(SignedReport)
-    superseded = select(later.id).where(later.scan == SignedReport.scan, later.id > SignedReport.id)
-    signed = Scan.reports.any(
-        SignedReport.severe & (SignedReport.status != "voided") & ~superseded.exists()
-    )
+    signed = Scan.reports.any(SignedReport.severe & (SignedReport.status != "voided") & IS_LATEST)
     unsigned = [scan.number for scan, result in unsigned_results(session, lab) if result.severe]
     return query.where(or_(signed, Scan.number.in_(unsigned)))
 

@@ -43,6 +43,12 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def _severity(report: Report) -> str | None:
+    if report.severe:
+        return "Above the laboratory's threshold"
+    return "Not counted, and may be above the threshold" if report.may_be_severe else None
+
+
 def _facts(report: Report, to: Dialect) -> dict[str, _Fact]:
     """Every key in every report. Its place is its number, so a new one goes at the end."""
     stands = report.status != "voided"
@@ -70,7 +76,7 @@ def _facts(report: Report, to: Dialect) -> dict[str, _Fact]:
         },
         **fact("stages", detected and report.stages, ", ".join(dict.fromkeys(report.stages))),
         **fact("gametocytes", detected and report.gametocytes, "Seen"),
-        **fact("severe", detected and report.severe, "Above the laboratory's threshold"),
+        **fact("severe", stands, _severity(report)),
         **fact("red_cells", conclusive and report.figures_from == "scan", report.red_cells, "1"),
         **fact("detection_limit", conclusive, report.detection_limit_per_ul, "/uL"),
         **fact("assumed_rbc", assumes_rbc, report.rbc_per_ul, "/uL"),

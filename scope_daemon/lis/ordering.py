@@ -18,12 +18,12 @@ class OtherTestError(ScopeError):
     pass
 
 
-class Identifier(NamedTuple):
+class IssuedNumber(NamedTuple):
     value: str | None = None
     issuer: Issuer | None = None
 
     @classmethod
-    def of(cls, value: str | None, **issuer: str | None) -> "Identifier":
+    def of(cls, value: str | None, **issuer: str | None) -> "IssuedNumber":
         try:
             return cls(value, Issuer(**issuer) if value and any(issuer.values()) else None)
         except ValidationError as error:
@@ -33,14 +33,14 @@ class Identifier(NamedTuple):
         return {key: self.value, f"{key}_issuer": self.issuer}
 
 
-def preferred(identifiers: Iterable[Identifier], types: Sequence[str | None]) -> Identifier:
+def preferred(identifiers: Iterable[IssuedNumber], types: Sequence[str | None]) -> IssuedNumber:
     """The first of the best type. One of any other type is better than none."""
 
-    def rank(identifier: Identifier) -> int:
+    def rank(identifier: IssuedNumber) -> int:
         kind = identifier.issuer.id_type if identifier.issuer else None
         return types.index(kind) if kind in types else len(types)
 
-    return min((each for each in identifiers if each.value), key=rank, default=Identifier())
+    return min((each for each in identifiers if each.value), key=rank, default=IssuedNumber())
 
 
 def malaria_code(given: Iterable[str | None], taken: Sequence[str]) -> str | None:

@@ -2,19 +2,20 @@
 
 import threading
 import time
-from contextlib import suppress
 
 import structlog
 from sqlalchemy import select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.report import Report
+from scope_daemon.errors import UnavailableError
 from scope_daemon.laboratory.deliveries import OUTBOX, RETRY, WAITING, destinations_in
 from scope_daemon.laboratory.destinations import Destination
 from scope_daemon.storage.store import Store
 from scope_daemon.storage.tables import Delivery, SignedReport
 from scope_daemon.text import fold
+from scope_daemon.workers.worker import Worker
 
 log = structlog.get_logger()
 FIRST_WAIT_S, LONGEST_WAIT_S = 1.0, 300.0
@@ -44,7 +45,7 @@ def _versions(session: Session, delivery: Delivery) -> tuple[list[Report], bool]
     return [Report.model_validate(row.content) for row in rows], any(r.delivered_at for r in rows)
 
 
-class Outbox:
+class Outbox(Worker):
     """Each destination has its own thread while it has work, so a slow one holds up no other.
 
     Waits are kept in memory on the monotonic clock: a restart tries everything at once, whatever
@@ -52,60 +53,56 @@ class Outbox:
     """
 
     def __init__(self, store: Store) -> None:
-        self._store, self._stopping, self._work = store, False, threading.Event()
+        super().__init__("outbox")
+        self._store = store
         self._not_before: dict[int | str, float] = {}
         """By delivery after a refusal, and by destination when it cannot be reached."""
         self._senders: dict[str, threading.Thread] = {}
-        self._thread = threading.Thread(target=self._dispatch, name="outbox")
-        store.watchers.append(self._wake)
-
-    def start(self) -> None:
-        self._thread.start()
+        store.watchers.append(self._notice)
 
     def stop(self) -> None:
-        self._stopping = True
-        self._work.set()
-        self._thread.join()
+        super().stop()
         for sender in self._senders.values():
             sender.join(1)
 
-    def _wake(self, topics: set[str]) -> None:
+    def _notice(self, topics: set[str]) -> None:
         if RETRY in topics:
             self._not_before.clear()
         if topics & {OUTBOX, RETRY}:
-            self._work.set()
+            self.wake()
 
     def _due(self, key: int | str) -> bool:
         return self._not_before.get(key, 0) <= time.monotonic()
 
-    def _dispatch(self) -> None:
-        while not self._stopping:
-            self._work.clear()
-            with self._store.read() as session:
-                names = session.scalars(
-                    select(Delivery.destination).where(WAITING).distinct()
-                ).all()
-            for name in names:
-                busy = name in self._senders and self._senders[name].is_alive()
-                if self._due(name) and not busy:
-                    self._senders[name] = threading.Thread(
-                        target=self._drain, args=(name,), name="sender", daemon=True
-                    )
-                    self._senders[name].start()
-            self._work.wait(TICK_S if names else None)
+    def step(self) -> bool:
+        with self._store.read() as session:
+            names = session.scalars(select(Delivery.destination).where(WAITING).distinct()).all()
+        for name in names:
+            busy = name in self._senders and self._senders[name].is_alive()
+            if self._due(name) and not busy:
+                self._senders[name] = threading.Thread(
+                    target=self._drain, args=(name,), name="sender", daemon=True
+                )
+                self._senders[name].start()
+        if names:
+            self.rest(TICK_S)
+        return bool(names)
 
     def _drain(self, name: str) -> None:
-        with self._store.read() as session:
-            query = select(Delivery).filter_by(destination=name).where(WAITING)
-            waiting = session.scalars(query.order_by(Delivery.id)).all()
+        query = select(Delivery).filter_by(destination=name).where(WAITING).order_by(Delivery.id)
         held: set[str] = set()
-        with suppress(OperationalError):
+        try:
+            with self._store.read() as session:
+                waiting = session.scalars(query).all()
             for delivery in waiting:
-                if self._stopping or not self._due(name):
+                if self.stopping or not self._due(name):
                     return
                 specimen = fold(delivery.specimen_id)
                 if specimen in held or not (self._due(delivery.id) and self._send(delivery)):
                     held.add(specimen)
+        except (DBAPIError, UnavailableError):
+            # A delivery that cannot be recorded will be sent again, which must not be a flood.
+            self._not_before[name] = time.monotonic() + LONGEST_WAIT_S
 
     def _send(self, delivery: Delivery) -> bool:
         """Whether the specimen's later results may follow."""

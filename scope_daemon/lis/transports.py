@@ -108,5 +108,5 @@ def deliver(to: Destination, reports: Sequence[Report], message_id: str) -> None
         send(to, reports[-1], reports[:-1], message_id)
     except (OSError, httpx2.HTTPError) as error:
         raise ScopeError(
-            f"The destination cannot be reached: {error or type(error).__name__}."
+            f"The destination cannot be reached: {str(error) or type(error).__name__}."
         ) from None

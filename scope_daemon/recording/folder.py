@@ -13,14 +13,14 @@ from pydantic import BaseModel, PositiveFloat, ValidationError
 
 from scope_daemon.arrays import Array
 from scope_daemon.errors import ScopeError
-from scope_daemon.files import replacing, sync, write_bytes
+from scope_daemon.files import make_folder, replacing, write_bytes
 from scope_daemon.recording.tiff import read_stack, write_stack
 from scope_daemon.rig import Rig, load_rig
 
 RIG = "rig.toml"
 SENSOR = "sensor.tif"
 """float32 pages from `calibrate`: each pixel's dark offset, its gain, and each colour's gain."""
-FIELD_NAME = re.compile(r"field_(\d{1,9})\.tiff?", re.IGNORECASE | re.ASCII)
+FRAMES_NAME = re.compile(r"(field|colour)_(\d{1,9})\.tiff?", re.IGNORECASE | re.ASCII)
 MAX_FIELDS = 2000
 Verdict = Literal["monolayer", "bare", "thick", "no_focus"]
 
@@ -94,9 +94,7 @@ class Recording:
     @classmethod
     def create(cls, folder: Path, rig: Rig, sensor: Path | None = None) -> "Recording":
         cls.check_free(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        for above in folder.absolute().parents[:3]:
-            sync(above)
+        make_folder(folder)
         if sensor:
             with replacing(folder / SENSOR) as draft:
                 same_disk = sensor.stat().st_dev == folder.stat().st_dev
@@ -112,19 +110,24 @@ class Recording:
         return self.folder / f"colour_{number:03}.tif"
 
     def colour(self, number: int) -> Array | None:
-        path, count = self.colour_path(number), len(self.rig.colour_pages)
-        return read_stack(path, count)[0] if count and path.exists() else None
+        path, count = self._numbered("colour").get(number), len(self.rig.colour_pages)
+        return read_stack(path, count)[0] if count and path else None
 
     def colour_beside(self, field: Path) -> Array | None:
-        name = FIELD_NAME.fullmatch(field.name)
-        return self.colour(int(name[1])) if name else None
+        name = FRAMES_NAME.fullmatch(field.name)
+        return self.colour(int(name[2])) if name else None
 
     def fields(self) -> dict[int, Path]:
         """Each field's file by its number, in order."""
+        return self._numbered("field")
+
+    def _numbered(self, kind: str) -> dict[int, Path]:
         found: dict[int, Path] = {}
         for path in self.folder.iterdir():
-            name = FIELD_NAME.fullmatch(path.name)
-            if name and (other := found.setdefault(int(name[1]), path)) != path:
+            name = FRAMES_NAME.fullmatch(path.name)
+            if not name or name[1].lower() != kind:
+                continue
+            if (other := found.setdefault(int(name[2]), path)) != path:
                 raise ScopeError(f"{other} and {path.name} have the same number. Remove one.")
         if len(found) > MAX_FIELDS:
             raise ScopeError(f"{self.folder} has more than {MAX_FIELDS} fields. Split it.")

@@ -3,7 +3,7 @@
 import filecmp
 import shutil
 import sqlite3
-from collections.abc import Container
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from scope_daemon.storage import integrity
 from scope_daemon.storage.folder import LOCK, SET_ASIDE, hold, set_aside
 from scope_daemon.storage.integrity import DATABASE, reading, stored_format
 
+_NOT_COPIED = (DATABASE, LOCK, SET_ASIDE, ".part.")
+_BEGUN = "SELECT id FROM scans WHERE state != 'waiting_for_slide'"
 _COMPLETE = "SELECT id FROM scans WHERE state = 'complete'"
 _MARK_DROPPED = {
     1: "UPDATE scans SET frames_dropped = ? WHERE id = ?",
@@ -42,21 +44,20 @@ def _copy_store(folder: Path, copy: Path) -> int:
     return found
 
 
-def _copy_files(folder: Path, target: Path, without_frames: Container[str] = ()) -> None:
-    for path in sorted(folder.rglob("*")):
-        parts = path.relative_to(folder).parts
-        skipped = any(part.startswith((DATABASE, LOCK, SET_ASIDE, ".part.")) for part in parts) or (
-            parts[2:3] == ("recording",) and parts[1] in without_frames
-        )
-        if path.is_file() and not skipped:
-            (copied := target.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
-            # Retention may drop a file between the listing and the copy.
-            with suppress(FileNotFoundError), replacing(copied) as part:
-                shutil.copy2(path, part)
-                if not filecmp.cmp(path, part, shallow=False):
-                    raise ScopeError(
-                        f"{copied} does not read back as it was written. Check its disk."
-                    )
+def _files(folder: Path) -> list[Path]:
+    """Those that a backup holds beside its store, from the folder."""
+    found = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    return [name for name in found if not any(part.startswith(_NOT_COPIED) for part in name.parts)]
+
+
+def _copy_files(names: Iterable[Path], folder: Path, target: Path) -> None:
+    for name in names:
+        (copied := target / name).parent.mkdir(parents=True, exist_ok=True)
+        # Retention may drop a file between the listing and the copy.
+        with suppress(FileNotFoundError), replacing(copied) as part:
+            shutil.copy2(folder / name, part)
+            if not filecmp.cmp(folder / name, part, shallow=False):
+                raise ScopeError(f"{copied} does not read back as it was written. Check its disk.")
 
 
 def _require_apart(folder: Path, other: Path) -> None:
@@ -78,22 +79,31 @@ def backup(folder: Path, target: Path, frames: bool) -> None:
             with closing(sqlite3.connect(draft)) as copy, copy:
                 left_out = set() if frames else {row[0] for row in copy.execute(_COMPLETE)}
                 copy.executemany(_MARK_DROPPED[found], ((True, scan) for scan in left_out))
-            _copy_files(folder, target, left_out)
+            recordings = {Path("scans", scan, "recording") for scan in left_out}
+            _copy_files((f for f in _files(folder) if f.parent not in recordings), folder, target)
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
 
 
 def restore(source: Path, folder: Path) -> Path | None:
-    """Nothing is deleted. Returns where the former store and the scans after the backup now lie."""
+    """Nothing is deleted. Returns where whatever the backup replaces, or does not know, now lies.
+
+    A calibration is the instrument's as it is today, so the folder keeps its own.
+    """
     _require_apart(folder, source)
     with hold(folder), replacing(folder / DATABASE) as draft:
         found = _copy_store(source, draft)
-        _copy_files(source, folder)
+        calibrated = {path.name for path in folder.glob("calibration*")}
+        names = [name for name in _files(source) if name.parts[0] not in calibrated]
+        _copy_files([name for name in names if not (folder / name).exists()], source, folder)
         with closing(sqlite3.connect(draft)) as copy, copy:
-            known = {row[0] for row in copy.execute("SELECT id FROM scans")}
+            begun = {row[0] for row in copy.execute(_BEGUN)}
             # Frames that the backup left out may still be here.
             here = (path.parts[-3] for path in folder.glob("scans/*/recording/field_000.tif"))
             copy.executemany(_MARK_DROPPED[found], ((False, scan) for scan in here))
-        later = [f"scans/{path.name}" for path in folder.glob("scans/*") if path.name not in known]
-        return set_aside(folder, [*later, *reversed(integrity.FILES)])
+        later = [f"scans/{path.name}" for path in folder.glob("scans/*") if path.name not in begun]
+        changed = [name for name in names if not filecmp.cmp(source / name, folder / name, False)]
+        aside = set_aside(folder, [*later, *changed, *reversed(integrity.FILES)])
+        _copy_files(changed, source, folder)
+        return aside

@@ -30,13 +30,13 @@ def hold(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
+def set_aside(folder: Path, names: Iterable[str | Path]) -> Path | None:
     """Move those that exist into a new subfolder, and return that."""
     if not (present := [name for name in names if (folder / name).exists()]):
         return None
     aside = Path(tempfile.mkdtemp(prefix=time.strftime(f"{SET_ASIDE}%Y-%m-%d-"), dir=folder))
     for name in present:
-        (aside / name).parent.mkdir(exist_ok=True)
+        (aside / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).rename(aside / name)
     sync(folder)
     return aside

@@ -3,13 +3,14 @@
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import structlog
-from sqlalchemy import URL, Engine, create_engine, event
+from pydantic_core import from_json
+from sqlalchemy import URL, Engine, create_engine, event, insert
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
@@ -19,7 +20,7 @@ from scope_daemon.storage import integrity
 from scope_daemon.storage.faults import DAMAGED, DISK_FULL, describe_fault
 from scope_daemon.storage.folder import hold, set_aside
 from scope_daemon.storage.integrity import DATABASE, FORMAT, stored_format
-from scope_daemon.storage.tables import AuditEntry
+from scope_daemon.storage.tables import AuditEntry, Base
 from scope_daemon.text import fold
 
 log = structlog.get_logger()
@@ -67,6 +68,7 @@ class Store:
             pool_size=8,
             max_overflow=-1,
             hide_parameters=True,
+            json_deserializer=from_json,
         )
         event.listen(self.engine, "connect", _configure)
         event.listen(self.engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN"))
@@ -153,6 +155,12 @@ class Store:
 
     def recording_folder(self, scan_id: str) -> Path:
         return self.scan_folder(scan_id) / "recording"
+
+
+def insert_rows(session: Session, table: type[Base], rows: Sequence[dict[str, Any]]) -> None:
+    """Several times quicker than objects. Every row has the same keys."""
+    if rows:
+        session.execute(insert(table).execution_options(render_nulls=True), rows)
 
 
 def touch(session: Session, topic: str) -> None:

@@ -1,4 +1,4 @@
-"""Start the workers, stop them in order, and know whether they are well."""
+"""Start the workers, and stop them in order."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,18 +17,14 @@ class Supervisor:
         self.lab, self.equipment = lab, equipment
         self.acquisition = AcquisitionWorker(lab, equipment)
         self.analysis, self.tiles = AnalysisWorker(lab, model_path), TileMaker(lab)
-        self._workers = (StoreChecker(lab.store), self.analysis, self.acquisition)
-
-    def problems(self) -> list[str]:
-        found = (part.problem for part in (self.lab.store, *self._workers))
-        return list(dict.fromkeys(filter(None, found)))
+        self.threads = (StoreChecker(lab.store), self.analysis, self.acquisition)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         recover(self.lab)
         with ExitStack() as stack:
             stack.callback(self.tiles.helper.close)
-            for worker in self._workers:
+            for worker in self.threads:
                 worker.start()
                 stack.callback(worker.stop)
             yield

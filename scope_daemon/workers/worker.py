@@ -27,6 +27,11 @@ class Worker:
     def wake(self) -> None:
         self._work.set()
 
+    def rest(self, seconds: float | None = None) -> None:
+        """Until it is woken, or for this long."""
+        if not self.stopping:
+            self._work.wait(seconds)
+
     def interrupt(self) -> None:
         """Make the piece in hand end soon."""
 
@@ -47,10 +52,10 @@ class Worker:
             self._work.clear()
             try:
                 reported, self._fault = self._fault, None
-                if not (self.step() or self.stopping):
-                    self._work.wait()
+                if not self.step():
+                    self.rest()
             except Exception as error:
                 if not reported:
                     log.error("a worker failed", worker=self.name, exc_info=error)
                 self._fault = describe_fault(error) or f"The {self.name} is failing. See the log."
-                self._work.wait(RETRY_S)
+                self.rest(RETRY_S)

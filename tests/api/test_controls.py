@@ -92,3 +92,19 @@ def test_a_lot_must_exist_be_of_the_controls_kind_and_keep_its_range(lab):
     for wrong in ({"low_percent": 0}, {"low_percent": 10}, {"kind": "negative"}):
         lab.post("/control-lots", lot | {"name": "PF-2"} | wrong, status=422)
     assert [lot["name"] for lot in lab.get("/control-lots")] == ["N-1", "PF-1"]
+
+
+@pytest.mark.parametrize(
+    ("order", "percent", "outcome", "verdict"),
+    [
+        (NEGATIVE, 0, "inconclusive", "failed"),
+        (POSITIVE, 0.2, None, "failed"),
+        (POSITIVE, 2, None, "voided"),
+    ],
+)
+def test_voiding_a_control_takes_no_failure_away(lab, order, percent, outcome, verdict):
+    scan_id = lab.stored("QC", percent, **order, **SMALL)
+    if outcome:
+        lab.sign(scan_id, outcome)
+    lab.post(f"/scans/{scan_id}/void", {"reason": "Bad slide"})
+    assert (latest(lab)["status"], latest(lab)["verdict"]) == ("voided", verdict)

@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -10,7 +11,10 @@ from pathlib import Path
 import pytest
 import trustme
 
-from tests.support.daemons import COMMAND, stopped_daemon
+from scope_daemon.api.server import Network
+from scope_daemon.clinical.actions import Action, Role, least_role
+from scope_daemon.errors import ScopeError
+from tests.support.daemons import NOT_ANALYSING, stopped_daemon
 from tests.support.stored import store_scan
 
 TOOLS = Path(sys.executable).parent
@@ -89,6 +93,25 @@ def test_each_role_can_do_only_its_own_work(lab):
     assert (trail[0]["actor"], trail[0]["action"]) == ("reviewer", "sign")
 
 
+def test_each_actions_route_asks_for_the_role_by_which_it_is_offered(lab):
+    tokens = {role: lab.token_for(role) for role in ("lis", "technician", "reviewer")}
+    unlike_their_names = {
+        "next_field": ("POST", "next-field"),
+        "import_recording": ("POST", "recording"),
+        "reanalyse": ("POST", "analyses"),
+        "amend": ("PATCH", "order"),
+        "decide": ("POST", "review/decisions"),
+        "settle": ("POST", "readings/settlement"),
+        "open_correction": ("POST", "correction"),
+        "discard_correction": ("DELETE", "correction"),
+    }
+    for action, (role, token) in itertools.product(Action, tokens.items()):
+        method, path = unlike_their_names.get(action, ("POST", action))
+        headers = {"Authorization": f"Bearer {token}"}
+        answer = lab.client.request(method, f"/api/v1/scans/0/{path}", headers=headers)
+        assert (answer.status_code != 403) == Role(role).covers(least_role(action)), (action, role)
+
+
 def test_revoked_tokens_and_disabled_accounts_stop_at_once(lab):
     first, second = lab.token_for("lis"), lab.post("/tokens", {"account": "lis", "label": "second"})
     lab.get("/scans", token=second["token"])
@@ -132,18 +155,14 @@ def test_guessing_is_limited_and_no_password_or_token_is_stored(lab):
 
 
 def test_tls_takes_two_settings_and_clear_text_stays_on_loopback(process, tmp_path):
-    refused = subprocess.run(
-        [*COMMAND, "--simulate", "--host", "0.0.0.0", "--data-dir", tmp_path / "no"],
-        capture_output=True,
-        text=True,
-    )
-    assert (refused.returncode, "clear text" in refused.stderr) == (1, True)
+    with pytest.raises(ScopeError, match="clear text"):
+        Network("0.0.0.0", 0, None, None, False, None, False)
     authority, trust = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(trust)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
         pem := tmp_path / "both.pem"
     )
-    process.start("--tls-cert", pem, "--tls-key", pem, verify=trust)
+    process.start("--tls-cert", pem, "--tls-key", pem, verify=trust, command=NOT_ANALYSING)
     assert process.url.startswith("https")
     patient = {"patient_id": "SECRET-1", "patient_name": "SECRET, Ama", "birth_date": "1984-03-09"}
     process.post("/scans", {"specimen_id": "SECRET-SPECIMEN", **patient})
@@ -162,7 +181,7 @@ def test_tls_takes_two_settings_and_clear_text_stays_on_loopback(process, tmp_pa
 def test_schemathesis_finds_no_5xx_and_nothing_outside_the_document(process, tmp_path):
     with stopped_daemon(process.folder) as scans:
         scan_id, _ = store_scan(scans, percent=1, red_cells=20_000)
-    process.start(sensor="128x128")
+    process.start(sensor="128x128", command=NOT_ANALYSING)
     (tmp_path / "schemathesis.toml").write_text(f'[parameters]\n"path.scan_id" = "{scan_id}"\n')
     checks = (
         "not_a_server_error,status_code_conformance,"
@@ -202,7 +221,7 @@ def test_a_generated_client_orders_a_scan_and_reads_a_result(process, tmp_path):
     with stopped_daemon(process.folder) as scans:
         scan_id, _ = store_scan(scans, percent=5)
     (tmp_path / "api.json").write_text(
-        json.dumps(process.start().client.get("/openapi.json").json())
+        json.dumps(process.start(command=NOT_ANALYSING).client.get("/openapi.json").json())
     )
     (tmp_path / "config.yml").write_text(
         "post_hooks: []\ncontent_type_overrides:\n  application/problem+json: application/json"

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.stored import store_scan
+from tests.support.stored import RATES, store_scan
 
 
 @pytest.mark.parametrize(
@@ -102,8 +102,21 @@ def test_five_negative_controls_set_the_labs_level_and_validation_ends_research_
         assert lab.get("/controls")["own_false_positive_rate"] is None
         lab.review(control := lab.stored(control="negative", seed=seed))
         lab.sign(control, "not_detected")
-    model = lab.core.model.performance.false_positive_rate
+    model = RATES.false_positive_rate
     assert model.value < lab.get("/controls")["own_false_positive_rate"] < model.high
     lab.call("PUT", "/validation", {"note": "200 films against two microscopists"})
     assert not lab.get(f"/scans/{lab.stored(percent=0.2)}/result")["research_use_only"]
     assert lab.get(f"/scans/{control}/result")["research_use_only"]
+
+
+def test_a_heavy_positive_signed_with_no_figure_stays_urgent_and_tells_the_lis(lab):
+    path = f"/scans/{(scan_id := lab.stored(percent=10, red_cells=20_000, fields=2))}"
+    first = {"id": lab.get(f"{path}/review")["cells"][0]["id"], "decision": "confirmed"}
+    lab.post(f"{path}/review/decisions", {"version": 0, "decisions": [first]})
+    assert lab.sign(scan_id, "detected")["parasitemia_percent"] is None
+    assert [scan["urgent"] for scan in lab.get("/scans?urgent=true")["items"]] == [True]
+    assert b"|14|Not counted, and may be above" in lab.get(f"{path}/hl7")
+    lab.review(scan_id, lambda cell: True)
+    assert lab.sign(scan_id, "detected")["severe"]
+    assert lab.get("/scans?urgent=true")["items"] == []
+    assert b"|14|Above the" in lab.get(f"{path}/hl7")

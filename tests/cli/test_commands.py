@@ -263,3 +263,8 @@ def test_a_photograph_comes_back_in_its_own_colours_with_flat_frames_of_0_1_0(cl
     np.testing.assert_allclose(made_again[cells].mean(axis=0), photo[cells].mean(axis=0), atol=10)
     (folder / "colour_000.tif").unlink()
     assert "no colour frames" in cli("reconstruct", folder / "field_000.tif", *saved, fails=True)
+
+
+def test_an_option_before_its_command_is_not_passed_over(cli, tmp_path):
+    given = ("--data-dir", tmp_path / "data", "restore", tmp_path / "backup")
+    assert "after the command" in cli(*given, fails=True)

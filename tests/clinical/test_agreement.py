@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from scope_daemon.clinical.agreement import Table, kappa, ratios, share, variation
+from scope_daemon.clinical.agreement import FourfoldTable, kappa, ratios, share, variation
 
 # Peak flows of 17 people, twice by each of two meters: Bland and Altman, Lancet 1986; i: 307.
 LARGE = [494, 395, 516, 434, 476, 557, 413, 442, 650, 433, 417, 656, 267, 478, 178, 423, 427]
@@ -13,7 +13,7 @@ MINI_AGAIN = [525, 415, 508, 444, 500, 625, 460, 390, 642, 432, 420, 605, 227, 4
 
 
 def table(*cells):
-    return Table(**dict(zip(Table.model_fields, map(int, cells), strict=True)))
+    return FourfoldTable(**dict(zip(FourfoldTable.model_fields, map(int, cells), strict=True)))
 
 
 def as_counts(*columns):

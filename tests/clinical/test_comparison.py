@@ -2,7 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scope_daemon.clinical.comparison import Answer, Criteria, Reference, compare_slide, evaluate
+from scope_daemon.clinical.comparison import (
+    Answer,
+    Criteria,
+    ReferenceResult,
+    compare_slide,
+    evaluate,
+)
 
 
 def slide(theirs, *ours, **reference):
@@ -12,7 +18,7 @@ def slide(theirs, *ours, **reference):
         for p in ours
     ]
     given = {"parasitemia_percent": theirs} | reference
-    return compare_slide(Reference(specimen_id="S", detected=theirs > 0, **given), answers)
+    return compare_slide(ReferenceResult(specimen_id="S", detected=theirs > 0, **given), answers)
 
 
 def unmet(slides, **criteria):

@@ -95,3 +95,8 @@ def test_no_figure_contradicts_its_review(red_cells, share, keys, data):
     assert found.infected_cells >= found.review.confirmed
     if found.parasitemia_percent is not None:
         assert (found.parasitemia_percent > 0) == (found.outcome == "detected")
+
+
+def test_no_count_of_candidates_makes_a_slide_detected_without_its_own_evidence():
+    found = result(tally(7500).model_copy(update={"evidence": None}))
+    assert (found.outcome, found.may_be_severe) == ("needs_review", True)

@@ -39,7 +39,9 @@ def test_a_signature_needs_its_evidence(keys, allowed, suggested):
     assert signing.suggested(draft(7500, keys)) == suggested
     for outcome in ("detected", "not_detected", "inconclusive"):
         if outcome in allowed:
-            assert sign(7500, keys, outcome).outcome in (outcome, "needs_review")
+            assert sign(7500, keys, outcome).outcome == outcome.replace(
+                "inconclusive", "needs_review"
+            )
         else:
             with pytest.raises(ConflictError):
                 sign(7500, keys, outcome)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from scope_daemon.laboratory import analyses
+from scope_daemon.laboratory.recovery import recover
 from tests.support import bench
 
 LABEL = {"specimen_id": "S"}
@@ -82,3 +83,15 @@ def test_a_failed_analysis_goes_on_when_it_is_asked_to(lab):
 def test_a_scan_that_has_lost_a_field_is_not_extended(lab, path):
     (lab.store.recording_folder(path[7:]) / "field_000.tif").unlink()
     assert "field 0 is lost" in lab.post(f"{path}/extend", LABEL, status=409)["detail"]
+
+
+def test_a_new_model_neither_extends_a_scan_nor_makes_a_cancel_lose_it(lab, path):
+    newer = replace(lab.core, model=lab.core.model.model_copy(update={"sha256": "2"}))
+    lab.daemon.lab = newer
+    assert "Another model" in lab.post(f"{path}/extend", LABEL, status=409)["detail"]
+    lab.daemon.lab = lab.core
+    lab.post(f"{path}/extend", LABEL)
+    recover(newer)
+    lab.post(f"{path}/cancel")
+    bench.analyse(newer)
+    assert lab.get(f"{path}/result")["model"]["sha256"] == "2"

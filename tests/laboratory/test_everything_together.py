@@ -83,7 +83,7 @@ def decide(lab, scan, draw):
     words = [draw(st.sampled_from(["rejected", "confirmed", "gametocyte", "unsure", None]))]
     words += [draw(st.sampled_from(["rejected", "confirmed"]))] * len(cells)
     decisions = [{"id": c.id, "decision": word} for c, word in zip(cells, words, strict=False)]
-    change = review.Decisions(version=scan.review_version, decisions=decisions)
+    change = review.CellDecisions(version=scan.review_version, decisions=decisions)
     review.decide(lab, scan.id, change, *WHO)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from scope_daemon.clinical.report import Report
 from scope_daemon.lis.destinations import ShownDestination
 from scope_daemon.lis.hl7v2.results import oru
-from tests.support.daemons import stopped_daemon
+from tests.support.daemons import NOT_ANALYSING, stopped_daemon
 from tests.support.receivers import free_port
 from tests.support.stored import store_scan
 
@@ -19,7 +19,8 @@ GUIDE = (Path(__file__).parents[2] / "docs" / "integration.md").read_text()
 def test_the_examples_run(process, tmp_path):
     with stopped_daemon(process.folder) as scans:
         signed, _ = store_scan(scans, percent=5)
-    process.start("--mllp-port", port := free_port()).review(signed, lambda cell: True)
+    process.start("--mllp-port", port := free_port(), command=NOT_ANALYSING)
+    process.review(signed, lambda cell: True)
     report = process.sign(signed, "detected")
     script = "\n".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL))
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"

@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from scope_daemon.lis import outbox
-from tests.support.daemons import stopped_daemon, until
+from tests.support.daemons import NOT_ANALYSING, stopped_daemon, until
 from tests.support.messages import NASTY
 from tests.support.receivers import Http, Mllp, free_port, receiver
 from tests.support.stored import store_scan
@@ -189,12 +189,13 @@ def test_200_results_arrive_in_order_through_every_trouble_and_kills(process):
     rng, port = random.Random(0), free_port()
     with stopped_daemon(process.folder) as scans:
         ids = [store_scan(scans, f"S{n}", red_cells=1000, fields=1, seed=n)[0] for n in range(100)]
-    process.start().call(
+    process.start(command=NOT_ANALYSING).call(
         "PUT", "/destinations/lis", {"kind": "hl7", "url": f"mllp://127.0.0.1:{port}", **TEST}
     )
     for scan_id in ids:
-        process.sign(scan_id, "inconclusive")
-        process.sign(scan_id, "inconclusive", reason="Corrected")
+        for version, reason in enumerate((None, "Corrected")):
+            signature = {"version": version, "outcome": "inconclusive", "reason": reason}
+            process.post(f"/scans/{scan_id}/sign", signature)
     assert "cannot be reached" in until(lambda: process.get("/outbox")[0]["last_error"])
     moods = ["take"] * 40 + ["slow", "refuse", "refuse", "drop before", "drop after"]
     with receiver(Mllp, port, lambda: rng.choice(moods)) as lis:
@@ -216,7 +217,7 @@ def test_200_results_arrive_in_order_through_every_trouble_and_kills(process):
             hurried(lambda first, count=count: len(lis.received) >= count)
             time.sleep(rng.uniform(0, 0.02))
             process.kill()
-            process.start()
+            process.start(command=NOT_ANALYSING)
         hurried(lambda first: first["delivered_at"])
     arrivals = {}
     for message in lis.received:
@@ -227,3 +228,16 @@ def test_200_results_arrive_in_order_through_every_trouble_and_kills(process):
         assert [status for status, _ in seen] == sorted(
             (status for status, _ in seen), reverse=True
         )
+
+
+def test_a_delivery_that_cannot_be_recorded_does_not_flood_its_destination(lab):
+    def damage_the_store():
+        lab.store._damaged = True
+        return "take"
+
+    with receiver(Mllp, mood=damage_the_store) as lis:
+        add(lab, "hl7", lis, **TEST)
+        lab.sign(lab.stored(red_cells=1000, fields=1), "inconclusive")
+        until(lambda: lis.received)
+        time.sleep(20 * outbox.TICK_S)
+    assert len(lis.received) == 1

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scope_daemon.errors import ScopeError
+from scope_daemon.recording import Recording
 from scope_daemon.recording.axes import find_layout
 from scope_daemon.recording.colour_camera import Channel
 from scope_daemon.recording.foreign import Hints, find_recording, read_frames
@@ -248,3 +249,8 @@ def test_without_an_na_it_is_estimated_from_which_frames_are_bright(tmp_path):
     hdf5(**ptylab(row, ptychogram=bright * FRAMES[0], NA=None))(path)
     with pytest.warns(UserWarning, match="no NA"):
         assert read_frames(path)[1].optics.na == pytest.approx(0.15, abs=0.01)
+
+
+def test_a_colour_file_is_found_by_its_number_as_a_field_is(folder):
+    tifffile.imwrite(folder / "Colour_7.TIFF", FRAMES[:2])
+    assert np.array_equal(Recording.open(folder).colour(7), FRAMES[:2])

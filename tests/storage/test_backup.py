@@ -90,3 +90,19 @@ def test_a_restored_folder_keeps_its_own_log_through_a_crash(lab, tmp_path):
         shutil.copytree(tmp_path / "copy", tmp_path / "crashed")
     (tmp_path / "crashed" / DATABASE).touch()
     assert specimens(tmp_path / "crashed") == ["LATER"]
+
+
+def test_a_restore_overwrites_no_file_and_leaves_no_frames_to_a_waiting_order(lab, tmp_path):
+    _, frames = with_frames(lab, "FIRST")
+    waiting = lab.post("/scans", {"specimen_id": "LATER"})["id"]
+    (calibration := lab.store.folder / "calibration").mkdir()
+    (calibration / "rig.toml").write_text("old")
+    backup(lab.store.folder, tmp_path / "copy", frames=True)
+    (calibration / "rig.toml").write_text("new")
+    (frames / "field_000.tif").write_text("recorded again")
+    crashed = crash_after_more_work(lab, tmp_path / "crashed")
+    aside, field = restore(tmp_path / "copy", crashed), frames.relative_to(lab.store.folder)
+    assert (crashed / "calibration/rig.toml").read_text() == "new"
+    assert (crashed / field / "field_000.tif").read_bytes() == bytes(1000)
+    assert (aside / field / "field_000.tif").read_text() == "recorded again"
+    assert [(top / "scans" / waiting).exists() for top in (crashed, aside)] == [False, True]

@@ -14,7 +14,6 @@ from scope_daemon.laboratory.records import find
 from scope_daemon.storage.integrity import DATABASE, FORMAT, stored_format
 from scope_daemon.storage.store import Store
 from scope_daemon.storage.tables import Base
-from tests.support.daemons import COMMAND
 
 
 def test_the_migrations_make_the_tables_and_the_folder_is_private(lab):
@@ -27,12 +26,8 @@ def test_the_migrations_make_the_tables_and_the_folder_is_private(lab):
 
 
 def test_a_second_daemon_is_refused(lab):
-    done = subprocess.run(
-        [*COMMAND, "--simulate", "--port", "0", "--data-dir", lab.store.folder],
-        capture_output=True,
-        text=True,
-    )
-    assert (done.returncode, "Another daemon" in done.stderr) == (1, True)
+    with pytest.raises(ScopeError, match="Another daemon"):
+        Store(lab.store.folder)
 
 
 def test_a_newer_store_is_refused_untouched(tmp_path):

@@ -24,6 +24,13 @@ from scope_daemon.workers.supervisor import Supervisor
 from tests.support.stored import store_scan
 
 COMMAND = [sys.executable, "-m", "scope_daemon"]
+NOT_ANALYSING = [
+    sys.executable,
+    "-c",
+    "from scope_daemon.workers import analysis, tiles; analysis.warm_up = tiles.warm_up = int\n"
+    "from scope_daemon.cli import main; main()",
+]
+"""The same command, whose helpers do not spend seconds on loading a solver that it will not use."""
 model = cache(lambda: describe(Detector()))
 
 

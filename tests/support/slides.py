@@ -1,5 +1,6 @@
 """Slides as the pure rules see them: a tally, and a gallery with decisions."""
 
+from scope_daemon.clinical.evidence import SlideEvidence
 from scope_daemon.clinical.result import Model, SlideFinding, Tally
 from scope_daemon.clinical.review import SAMPLE, Review, Shown
 from scope_daemon.performance import Performance, Rate
@@ -24,6 +25,7 @@ def tally(candidates, red_cells=200_000, fields_counted=16):
         platelets=0,
         findings=(dark,) if lost else (),
         simulated=False,
+        evidence=SlideEvidence(performance=PERFORMANCE, unmistakable=candidates > red_cells / 200),
         model=Model(name="m", sha256="0", threshold=0.5, performance=PERFORMANCE),
     )
 

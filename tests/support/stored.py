@@ -11,17 +11,31 @@ from scope_daemon.laboratory import analyses, intake
 from scope_daemon.laboratory.fields import keep
 from scope_daemon.laboratory.lifecycle import move
 from scope_daemon.laboratory.records import find
+from scope_daemon.performance import (
+    GOOD_FILM,
+    Colouring,
+    Deposit,
+    FieldEvidence,
+    Measured,
+    Performance,
+    Rate,
+)
 from scope_daemon.storage.tables import Acquisition
 
-JPEG = display.jpeg(np.random.default_rng(0).integers(120, 200, (96, 192), np.uint8))
+JPEG = display.jpeg(np.full((96, 192), 160, np.uint8))
+RATES = Performance(
+    sensitivity=Rate(value=0.88, low=0.55, high=0.99),
+    false_positive_rate=Rate(value=0.001, low=0, high=0.006),
+    curve=[(0.0001, 0.65), (0.0005, 0.83), (0.001, 0.88), (0.01, 0.98)],
+)
 
 
 def made_up_field(model, number, red_cells, percent, rng, false_rate=None):
     """Returns its analysis, and the (field, x) of each cell that is truly infected.
 
-    Scores follow the model's own measured sensitivity and false-positive rate.
+    Cells are flagged at `RATES`, and not at the shipped model's, which may change.
     """
-    infected, rates = rng.random(red_cells) < percent / 100, model.performance
+    infected, rates = rng.random(red_cells) < percent / 100, RATES
     false_rate = rates.false_positive_rate.value if false_rate is None else false_rate
     flagged = rng.random(red_cells) < np.where(infected, rates.sensitivity.value, false_rate)
     height = rng.random(red_cells) ** np.where(infected, 0.25, 3)
@@ -48,6 +62,15 @@ def made_up_field(model, number, red_cells, percent, rng, false_rate=None):
         passes=2,
         unexplained=0.3,
         phase_span_rad=2,
+        evidence=FieldEvidence(
+            red_cells=red_cells,
+            candidates=flagged.sum(),
+            unmistakable=(flagged & infected & (height > 0.7)).sum(),
+            colouring=Colouring.centre,
+            measured=Measured(performance=RATES, unmistakable_by_chance=0.0008),
+            clarity=GOOD_FILM,
+            deposit=Deposit(),
+        ),
     )
     pictures = [
         Picture(row, "candidate", float(cells["score"][row]), JPEG)

@@ -98,7 +98,7 @@ def test_an_extended_scans_recording_imports_elsewhere_with_the_same_counts(star
     lab.wait(first)
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for file in lab.store.recording_folder(first).iterdir():
-            archive.write(file, f"slide/{file.name.replace('001', '007')}")
+            archive.write(file, f"slide\\{file.name.replace('001', '007')}")
     second = lab.post("/scans", {"specimen_id": "COPY"})["id"]
     upload = f"/scans/{second}/recording?specimen_id="
     lab.post(f"{upload}S", content=packed.getvalue(), status=409)

@@ -6,9 +6,9 @@ from fastapi import APIRouter, Body
 
 from scope_daemon.api.access import Administrator, Reviewer, Technician
 from scope_daemon.api.daemon import Lab
-from scope_daemon.clinical.comparison import Reference
+from scope_daemon.clinical.comparison import ReferenceResult
 from scope_daemon.laboratory import comparisons
-from scope_daemon.laboratory.comparisons import ComparisonSummary, ComparisonView, Plan
+from scope_daemon.laboratory.comparisons import ComparisonPlan, ComparisonSummary, ComparisonView
 from scope_daemon.lis.spreadsheets.references import ReferenceList, read_references
 
 router = APIRouter(prefix="/comparisons", tags=["quality"])
@@ -20,7 +20,7 @@ def list_comparisons(_: Technician, lab: Lab) -> list[ComparisonSummary]:
 
 
 @router.post("", status_code=201)
-def begin_comparison(body: Plan, caller: Administrator, lab: Lab) -> ComparisonView:
+def begin_comparison(body: ComparisonPlan, caller: Administrator, lab: Lab) -> ComparisonView:
     """It is of the model that is in use now."""
     return comparisons.begin_comparison(lab, body, caller.name)
 
@@ -39,7 +39,7 @@ def change_plan(
 
 @router.post("/{comparison_id}/references")
 def enter_references(
-    comparison_id: str, body: list[Reference], caller: Reviewer, lab: Lab
+    comparison_id: str, body: list[ReferenceResult], caller: Reviewer, lab: Lab
 ) -> ComparisonView:
     """All or none. One for a specimen that has one already takes its place."""
     return comparisons.enter_references(lab, comparison_id, body, caller.name)

@@ -24,7 +24,7 @@ def get_instrument(_: Technician, daemon: Parts) -> overview.InstrumentView:
         daemon.lab,
         manual_stage=equipment.microscope.stage is None,
         calibrated=equipment.sensor_maps is not None,
-        problems=daemon.workers.problems(),
+        problems=daemon.problems(),
     )
 
 

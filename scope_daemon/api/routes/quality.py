@@ -9,7 +9,7 @@ from scope_daemon.api.daemon import Lab
 from scope_daemon.clinical.controls import Lot
 from scope_daemon.clinical.monthly import Month
 from scope_daemon.laboratory import controls, lots, monthly, validation
-from scope_daemon.laboratory.quality import Validation
+from scope_daemon.laboratory.policy import Validation
 from scope_daemon.laboratory.validation import NewValidation
 
 router = APIRouter(tags=["quality"])

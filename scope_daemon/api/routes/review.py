@@ -6,7 +6,8 @@ from scope_daemon.api.access import Anyone, Reviewer, Technician
 from scope_daemon.api.daemon import Lab, Parts
 from scope_daemon.clinical.report import Reason, Report, Signature
 from scope_daemon.laboratory import results, review, signoff
-from scope_daemon.laboratory.review import Decisions, Mark, ReviewView
+from scope_daemon.laboratory.marks import NewMark, add_mark
+from scope_daemon.laboratory.review import CellDecisions, ReviewView
 
 router = APIRouter(prefix="/scans/{scan_id}", tags=["review"])
 
@@ -20,16 +21,16 @@ def get_review(scan_id: str, caller: Technician, daemon: Parts) -> ReviewView:
 
 
 @router.post("/review/decisions")
-def decide_cells(scan_id: str, body: Decisions, caller: Reviewer, lab: Lab) -> ReviewView:
+def decide_cells(scan_id: str, body: CellDecisions, caller: Reviewer, lab: Lab) -> ReviewView:
     """A signed scan needs an open correction."""
     return review.decide(lab, scan_id, body, caller.name, caller.role)
 
 
 @router.post("/review/marks")
-def mark_cell(scan_id: str, body: Mark, caller: Reviewer, daemon: Parts) -> ReviewView:
+def mark_cell(scan_id: str, body: NewMark, caller: Reviewer, daemon: Parts) -> ReviewView:
     """Confirm a parasite in a cell that the gallery does not show."""
     photograph = daemon.workers.tiles.photograph
-    return review.add_mark(daemon.lab, scan_id, body, caller.name, caller.role, photograph)
+    return add_mark(daemon.lab, scan_id, body, caller.name, caller.role, photograph)
 
 
 @router.post("/sign")

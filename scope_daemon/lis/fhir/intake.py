@@ -7,7 +7,7 @@ from scope_daemon.clinical.actions import Role
 from scope_daemon.clinical.states import GIVEN_UP, State
 from scope_daemon.errors import NotFoundError
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.intake import Repeat, order_scan
+from scope_daemon.laboratory.intake import order_scan
 from scope_daemon.laboratory.records import find, order_of
 from scope_daemon.laboratory.results import current_report, signed_reports
 from scope_daemon.laboratory.settings import current_settings
@@ -23,8 +23,7 @@ def take(
     lab: Laboratory, request: ServiceRequest, actor: str, role: Role, key: str | None
 ) -> ScanView:
     order = request.order(current_settings(lab).order_codes)
-    repeat = Repeat.unless_cancelled if order.order_number else Repeat.never
-    return order_scan(lab, order, actor, role, key, repeat=repeat)
+    return order_scan(lab, order, actor, role, key, may_be_resent=bool(order.order_number))
 
 
 def _last(session: Session, scan: Scan) -> Scan:
@@ -69,7 +68,11 @@ def requests_numbered(lab: Laboratory, token: str) -> list[Json]:
     with lab.store.read() as session:
         first = (scan for scan in session.scalars(query).all() if not order_of(scan).replaces)
         found = [_request(session, scan) for scan in first]
-    return [r for r in found if not system or r["identifier"][0].get("system") == system]
+    return [
+        request
+        for request in found
+        if not system or any(one.get("system") == system for one in request.get("identifier", ()))
+    ]
 
 
 def results_of(lab: Laboratory, request: str) -> list[Json]:

@@ -50,8 +50,8 @@ class Identifier(Element):
     value: str | None = None
     assigner: Assigner = Assigner()
 
-    def whole(self) -> ordering.Identifier:
-        return ordering.Identifier.of(
+    def whole(self) -> ordering.IssuedNumber:
+        return ordering.IssuedNumber.of(
             self.value,
             name=self.assigner.display,
             system=self.system,
@@ -111,7 +111,7 @@ class Contained(Element):
         raise ScopeError("collectedDateTime must be a whole date, such as 2027-01-31T09:30:00Z.")
 
 
-def _best(identifiers: list[Identifier], types: Sequence[str | None]) -> ordering.Identifier:
+def _best(identifiers: list[Identifier], types: Sequence[str | None]) -> ordering.IssuedNumber:
     current = [each for each in identifiers if each.use != "old"]
     current.sort(key=lambda each: each.use not in ("usual", "official"))
     return preferred((each.whole() for each in current), types)
@@ -147,7 +147,7 @@ class ServiceRequest(Element):
         found = (part for part in self.contained if f"#{part.id}" == target.reference)
         return next(found, Contained())
 
-    def _number(self, target: Reference, types: Sequence[str | None]) -> ordering.Identifier:
+    def _number(self, target: Reference, types: Sequence[str | None]) -> ordering.IssuedNumber:
         part = self._inside(target)
         given = [target.identifier, part.accession_identifier]
         if search := _CONDITIONAL.fullmatch(unquote(target.reference or "")):
@@ -157,12 +157,12 @@ class ServiceRequest(Element):
 
     def _number_or_id(
         self, target: Reference, kind: str, types: Sequence[str | None]
-    ) -> ordering.Identifier:
+    ) -> ordering.IssuedNumber:
         if (number := self._number(target, types)).value or not target.reference:
             return number
         if link := _link(target, kind):
             server, _, own_id = link.rpartition(f"{kind}/")
-            return ordering.Identifier.of(
+            return ordering.IssuedNumber.of(
                 own_id,
                 name="FHIR",
                 system=server.rstrip("/") or None,

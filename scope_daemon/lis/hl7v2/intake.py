@@ -3,16 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.identity import Patient, differ
 from scope_daemon.clinical.settings import Sender
 from scope_daemon.clinical.states import ENDED, State
-from scope_daemon.errors import ConflictError, ScopeError
+from scope_daemon.errors import ConflictError, ScopeError, UnavailableError
 from scope_daemon.laboratory.amendments import Amendment, amend_in
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.intake import Repeat, orders_from, place
+from scope_daemon.laboratory.intake import orders_from, place
 from scope_daemon.laboratory.records import order_of
 from scope_daemon.laboratory.scanning import cancel_in
 from scope_daemon.laboratory.settings import current_settings
@@ -24,6 +24,7 @@ from scope_daemon.lis.hl7v2.acknowledgements import (
 )
 from scope_daemon.lis.hl7v2.orders import Request, requests
 from scope_daemon.lis.hl7v2.syntax import Message, Segment
+from scope_daemon.storage.faults import describe_fault
 from scope_daemon.storage.tables import Scan
 
 
@@ -49,7 +50,7 @@ def _meant(session: Session, request: Request, actor: str) -> list[Scan]:
 
 def _carry_out(session: Session, lab: Laboratory, request: Request, actor: str, key: str) -> None:
     if request.action == "place":
-        place(session, lab, request.order, actor, key, Repeat.unless_cancelled)
+        place(session, lab, request.order, actor, key, may_be_resent=True)
         return
     for scan in _meant(session, request, actor):
         if request.action == "cancel":
@@ -88,8 +89,9 @@ def answer(lab: Laboratory, senders: Sequence[Sender], content: bytes) -> list[s
         refusal = error
     except ConflictError as error:
         refusal = ContentError(Condition.duplicate_key, str(error))
+    except (DBAPIError, UnavailableError) as error:
+        cause = describe_fault(error) or "The order could not be stored."
+        refusal = RejectedError(Condition.internal, f"{cause} Then send the order again.")
     except ScopeError as error:
         refusal = ContentError(Condition.data, str(error))
-    except OperationalError:
-        refusal = RejectedError(Condition.internal, "The disk is full or failing. Send it again.")
     return acknowledge(message.header, refusal)

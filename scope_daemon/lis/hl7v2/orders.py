@@ -12,7 +12,7 @@ from scope_daemon.lis.hl7v2.acknowledgements import Condition, ContentError, Rej
 from scope_daemon.lis.hl7v2.syntax import Message, Segment
 from scope_daemon.lis.ordering import (
     RECORD_NUMBERS,
-    Identifier,
+    IssuedNumber,
     OtherTestError,
     full_name,
     make_order,
@@ -20,8 +20,13 @@ from scope_daemon.lis.ordering import (
     preferred,
 )
 
-Action = Literal["place", "change", "cancel"]
-ACTIONS: dict[str | None, Action] = {"NW": "place", "XO": "change", "CA": "cancel", "DC": "cancel"}
+OrderControl = Literal["place", "change", "cancel"]
+ACTIONS: dict[str | None, OrderControl] = {
+    "NW": "place",
+    "XO": "change",
+    "CA": "cancel",
+    "DC": "cancel",
+}
 EVENTS = {"ORM": ("O01",), "OML": ("O21", "O33")}
 PRIOR_RESULTS = ("PR", "RE")
 MAX_TESTS = 200
@@ -29,7 +34,7 @@ MAX_TESTS = 200
 
 @dataclass(frozen=True)
 class Request:
-    action: Action
+    action: OrderControl
     order: Order
     names_specimen: bool
     """If not, the order's number stands in for the specimen's."""
@@ -76,12 +81,12 @@ def _groups(message: Message) -> list[_Group]:
     return [group for group in groups if group.orc.get(1) not in PRIOR_RESULTS]
 
 
-def _identifier(value: str | None, *issuer: str | None) -> Identifier:
+def _identifier(value: str | None, *issuer: str | None) -> IssuedNumber:
     keys = "name", "system", "system_type", "id_type"
-    return Identifier.of(value, **dict(zip(keys, issuer, strict=False)))
+    return IssuedNumber.of(value, **dict(zip(keys, issuer, strict=False)))
 
 
-def _cx(segment: Segment, field: int) -> list[Identifier]:
+def _cx(segment: Segment, field: int) -> list[IssuedNumber]:
     return [
         _identifier(
             each.get(field), *(each.get(field, 4, n) for n in (1, 2, 3)), each.get(field, 5)
@@ -90,11 +95,11 @@ def _cx(segment: Segment, field: int) -> list[Identifier]:
     ]
 
 
-def _ei(field: int, *segments: Segment) -> list[Identifier]:
+def _ei(field: int, *segments: Segment) -> list[IssuedNumber]:
     return [_identifier(*(each.get(field, n) for n in (1, 2, 3, 4))) for each in segments]
 
 
-def _first(identifiers: list[Identifier]) -> Identifier:
+def _first(identifiers: list[IssuedNumber]) -> IssuedNumber:
     return preferred(identifiers, ())
 
 

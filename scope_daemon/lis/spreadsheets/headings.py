@@ -50,6 +50,12 @@ def _places(headings: list[str], pattern: str) -> list[int]:
     ]
 
 
+def require_few(headings: list[str], places: list[int], most: int = 1) -> None:
+    if len(places) > most:
+        twice = " and ".join(f"'{headings[place]}'" for place in places)
+        raise ScopeError(f"The columns {twice} hold the same thing. Keep one of them.")
+
+
 def names_specimens(cells: list[str]) -> bool:
     return bool(_places(cells, "|".join((_PATTERNS["specimen_id"], *_VAGUE["specimen_id"]))))
 
@@ -62,9 +68,7 @@ def columns(headings: list[str]) -> dict[str, list[int]]:
         choices = (_places(headings, each) for each in (pattern, *_VAGUE.get(name, ())))
         if places := next((places for places in choices if set(places) - taken), None):
             found[name] = places
-            if len(places) > (2 if name == "collected_at" else 1):
-                twice = " and ".join(f"'{headings[place]}'" for place in places)
-                raise ScopeError(f"The columns {twice} hold the same thing. Keep one of them.")
+            require_few(headings, places, 2 if name == "collected_at" else 1)
     if "patient_name" in found and len({"family_name", "given_name"} & found.keys()) == 1:
         # Beside "Surname" or "First name", "Name" is the other half.
         other = "given_name" if "family_name" in found else "family_name"

@@ -2,7 +2,7 @@
 
 from scope_daemon.errors import ScopeError
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.intake import Repeat, load_ahead, place
+from scope_daemon.laboratory.order_lists import OrderList
 from scope_daemon.lis.spreadsheets.worklists import Worklist, wrong
 
 
@@ -14,14 +14,15 @@ class Imported(Worklist):
 def place_all(lab: Laboratory, worklist: Worklist, actor: str, keep: bool) -> Imported:
     """Without `keep` it is only tried, so that a preview meets whatever the import would."""
     with lab.store.write() as session:
-        load_ahead(session, (row.order for row in worklist.rows))
+        orders = OrderList(session, lab, [row.order for row in worklist.rows], actor)
         for row in worklist.rows:
             try:
-                placed = place(session, lab, row.order, actor, repeat=Repeat.always)
+                row.already_there = not orders.place(row.order)
             except ScopeError as error:
                 raise wrong(row.line, error) from None
-            row.already_there = not placed.created
-        if not keep:
+        if keep:
+            orders.finish()
+        else:
             session.rollback()
     known = sum(row.already_there for row in worklist.rows)
     return Imported(**dict(worklist), created=len(worklist.rows) - known, already_there=known)

@@ -5,7 +5,7 @@ from typing import get_args
 
 from pydantic import BaseModel, ValidationError
 
-from scope_daemon.clinical.comparison import Reference
+from scope_daemon.clinical.comparison import ReferenceResult
 from scope_daemon.clinical.report import Species
 from scope_daemon.errors import ScopeError, explain
 from scope_daemon.lis.spreadsheets import cells, headings
@@ -26,7 +26,7 @@ _NEGATIVE = r"neg(ative)?|not[ _](detected|seen)|no|false|0|nm?ps|no (malaria )?
 
 
 class ReferenceList(BaseModel):
-    references: list[Reference]
+    references: list[ReferenceResult]
     ignored_columns: list[str]
     ignored_sheets: list[str]
     skipped: list[Skipped]
@@ -39,9 +39,7 @@ def _columns(heading: list[str]) -> dict[str, int]:
         places = [
             n for n, text in enumerate(heading) if re.fullmatch(pattern, headings.plain(text))
         ]
-        if len(places) > 1:
-            twice = " and ".join(f"'{heading[place]}'" for place in places)
-            raise ScopeError(f"The columns {twice} hold the same thing. Keep one of them.")
+        headings.require_few(heading, places)
         if places:
             found[name] = places[0]
     for text in heading:
@@ -75,7 +73,7 @@ def _per_ul(text: str) -> float:
 _READERS = {"detected": _detected, "parasitemia_percent": _percent, "parasites_per_ul": _per_ul}
 
 
-def _reference(row: Row, columns: dict[str, int]) -> Reference | None:
+def _reference(row: Row, columns: dict[str, int]) -> ReferenceResult | None:
     texts = {name: cells.content(row.cells[n]) for name, n in columns.items() if n < len(row.cells)}
     if not any(texts.get(name) for name in _READERS):
         return None
@@ -86,7 +84,7 @@ def _reference(row: Row, columns: dict[str, int]) -> Reference | None:
     }
     values.setdefault("detected", any(values.get(name) for name in _READERS))
     try:
-        return Reference.model_validate(values)
+        return ReferenceResult.model_validate(values)
     except ValidationError as error:
         raise ScopeError(explain(error)) from None
 

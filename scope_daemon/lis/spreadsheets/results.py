@@ -3,13 +3,13 @@
 import csv
 import io
 import re
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import String, cast, func, select
 
-from scope_daemon.clinical.by_eye import ByEye
 from scope_daemon.clinical.report import Report
 from scope_daemon.laboratory.context import Laboratory
+from scope_daemon.laboratory.records import IS_LATEST
 from scope_daemon.storage.store import note_export
 from scope_daemon.storage.tables import Scan, SignedReport
 
@@ -45,6 +45,7 @@ EXPORTED = [
     "second_reader",
     "other_organism",
     "rapid_test",
+    "may_be_severe",
 ]
 """Programs read these by their place, so a new one goes at the end."""
 
@@ -63,8 +64,9 @@ def _row(report: Report, ordered_at: float) -> list[object]:
     low, high = report.parasitemia_interval_percent or (None, None)
     values = {
         **report.order.model_dump(mode="json"),
-        **report.model_dump(mode="json"),
-        **(report.by_eye or ByEye()).model_dump(include={"other_organism", "rapid_test"}),
+        **report.model_dump(mode="json", include=set(EXPORTED)),
+        "other_organism": report.by_eye and report.by_eye.other_organism,
+        "rapid_test": report.by_eye and report.by_eye.rapid_test,
         "second_reader": report.readers and report.readers.second,
         "interval_low": low,
         "interval_high": high,
@@ -78,16 +80,16 @@ def _row(report: Report, ordered_at: float) -> list[object]:
 
 def results_file(lab: Laboratory, since: date | None, actor: str) -> bytes:
     """The latest version of each signed result, of the scans ordered from this day on."""
-    latest = select(func.max(SignedReport.id)).group_by(SignedReport.scan)
-    query = select(SignedReport.content, Scan.created_at).join_from(SignedReport, Scan)
-    query = query.where(SignedReport.id.in_(latest)).order_by(Scan.number)
-    if since and since.year > 1970:
-        first = datetime.combine(min(since, date(9000, 1, 1)), time())
-        query = query.where(Scan.created_at >= first.timestamp())
+    query = select(cast(SignedReport.content, String), Scan.created_at).join_from(
+        SignedReport, Scan
+    )
+    query = query.where(IS_LATEST).order_by(Scan.number)
+    if since:
+        query = query.where(func.date(Scan.created_at, "unixepoch", "localtime") >= str(since))
     note_export(lab.store, actor, "export results")
     writer = csv.writer(out := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(EXPORTED)
     with lab.store.read() as session:
         for content, ordered_at in session.execute(query.execution_options(yield_per=200)):
-            writer.writerow(_row(Report.model_validate(content), ordered_at))
+            writer.writerow(_row(Report.model_validate_json(content), ordered_at))
     return out.getvalue().encode("utf-8-sig")

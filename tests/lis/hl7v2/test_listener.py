@@ -8,6 +8,7 @@ import trustme
 from hl7.client import MLLPClient
 
 from scope_daemon.lis.hl7v2 import listener
+from tests.support.daemons import NOT_ANALYSING
 from tests.support.messages import ORM, orm
 from tests.support.receivers import free_port
 
@@ -103,7 +104,7 @@ def test_the_listener_can_speak_clear_text_beside_https(process, tmp_path):
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
     authority.configure_trust(trust := ssl.create_default_context())
     options = "--tls-cert", pem, "--tls-key", pem, "--mllp-clear-text", "--mllp-port"
-    process.start(*options, port := free_port(), verify=trust)
+    process.start(*options, port := free_port(), verify=trust, command=NOT_ANALYSING)
     process.call("PATCH", "/settings", {"hl7_senders": [SENDER]})
     assert (process.url[:6], code(("127.0.0.1", port), ORM)) == ("https:", "AA")
 
@@ -120,3 +121,8 @@ def test_the_listener_speaks_tls(lab):
         client = stack.enter_context(MLLPClient(*server.server_address))
         client.socket = theirs.wrap_socket(client.socket, server_hostname="127.0.0.1")
         assert b"MSA|AA|M-1" in client.send_message(ORM)
+
+
+def test_an_order_that_a_damaged_store_cannot_take_is_not_called_wrong(lab, send):
+    lab.store._damaged = True
+    assert send(ORM) == "AR"

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 
 LIST = b"Specimen ID,Patient ID,Ward\nS-1,P-1,3\nS-2,P-2,4\nPage 1 of 1\n"
 
@@ -56,3 +57,19 @@ def test_exported_results_keep_their_columns_and_hold_no_formula(lab):
         "Test, Ada",
     ]
     assert row["ordered_at"][:19] <= row["scanned_at"][:19] <= row["issued_at"][:19]
+
+
+def test_a_listed_order_is_stored_as_the_same_order_by_itself_is(lab):
+    def stored(name):
+        (scan,) = lab.get(f"/scans?number={name}-o&search={name}-p")["items"]
+        (entry,) = lab.get(f"/audit?scan_id={scan['id']}")["items"]
+        text = json.dumps([scan | {"id": 0, "created_at": 0}, entry | {"scan_id": 0, "at": 0}])
+        return text.replace(name, "")
+
+    keys = "specimen_id", "patient_id", "order_number"
+    lab.post("/scans", {key: f"ALONE-{key[0]}" for key in keys})
+    lab.post("/scans", {"specimen_id": "JOINED-s"})
+    rows = [",".join(f"{name}-{key[0]}" for key in keys) for name in ("JOINED", "LISTED")]
+    assert counts(lab.post("/worklist", content="\n".join([",".join(keys), *rows]))) == (1, 1)
+    assert stored("LISTED") == stored("ALONE")
+    assert lab.get("/scans?number=joined-o")["items"][0]["order"]["patient_id"] == "JOINED-p"

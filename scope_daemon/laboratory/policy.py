@@ -3,11 +3,12 @@
 from datetime import datetime
 
 from pydantic import BaseModel
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.result import Outcome, Policy
 from scope_daemon.laboratory.context import Laboratory
+from scope_daemon.laboratory.records import IS_LATEST
 from scope_daemon.laboratory.settings import settings_in
 from scope_daemon.performance import Rate
 from scope_daemon.storage.tables import Acquisition, Analysis, Document, Scan, SignedReport
@@ -35,18 +36,13 @@ def validation(session: Session, model_sha256: str, simulated: bool) -> Validati
 
 def own_false_positive_rate(session: Session, model_sha256: str, simulated: bool) -> float | None:
     """The upper bound of the worst recent negative control, once enough have been signed."""
-    latest = (
-        select(func.max(SignedReport.id))
-        .join(Scan)
-        .where(Scan.control == "negative")
-        .group_by(Scan.number)
-    )
     negatives = session.execute(
         select(Analysis.tally["candidates"].as_integer(), Analysis.red_cells)
         .select_from(SignedReport)
         .join(Analysis)
         .join(Acquisition, Acquisition.scan == SignedReport.scan)
-        .where(SignedReport.id.in_(latest), SignedReport.status != "voided")
+        .join(Scan, Scan.number == SignedReport.scan)
+        .where(Scan.control == "negative", IS_LATEST, SignedReport.status != "voided")
         .where(SignedReport.outcome == Outcome.not_detected)
         .where(Analysis.model_sha256 == model_sha256, Acquisition.simulated == simulated)
         .order_by(SignedReport.scan.desc())
