@@ -71,12 +71,13 @@ class Leds(Section):
     def xy_mm(self) -> Floats:
         """(L, 2): each page's LED, rotated and offset, from the image's centre."""
         if self.ring_radius_mm and self.ring_count:
+            layout = np.zeros(1 + self.ring_count, complex)
             turns = np.arange(self.ring_count) / self.ring_count
-            layout = np.append(0, self.ring_radius_mm * np.exp(2j * np.pi * turns))
+            layout[1:] = self.ring_radius_mm * np.exp(2j * np.pi * turns)
         else:
             layout = np.array(self.positions_mm) @ [1, 1j]
         placed = layout * np.exp(1j * np.radians(self.rotation_deg)) + complex(*self.offset_mm)
-        return np.column_stack([placed.real, placed.imag])
+        return placed.view(float).reshape(-1, 2)
 
     @property
     def axial(self) -> int:

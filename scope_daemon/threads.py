@@ -1,35 +1,39 @@
 """One thread a core, for work that releases the GIL."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 import cv2
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it keeps smaller ones for the next tile or batch,
-    instead of returning them to the system and faulting them in again."""
-    np.empty(30 << 20, np.uint8)
+    """Have glibc keep freed memory for the next tile or field. Faulting it in again can cost as
+    much as the arithmetic that is done in it."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((M_TRIM_THRESHOLD, 2**31 - 1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 @cache
-def own_the_cores() -> ThreadPoolExecutor:
-    """Make the process's one pool, and stop the libraries' own, which would compete with it."""
+def own_the_cores() -> int:
+    """Stop the libraries' own threads, which would compete with ours, and count the cores."""
     cv2.setNumThreads(1)
     threadpool_limits(1, "blas")
     keep_freed_memory()
-    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    return ThreadPoolExecutor(len(usable) if usable else os.cpu_count())
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`work` must not call this function itself, or it waits for its own thread."""
-    return list(own_the_cores().map(work, items))
+    """Each call has threads of its own, so that a short one never queues behind a long one."""
+    with ThreadPoolExecutor(own_the_cores()) as pool:
+        return list(pool.map(work, items))

@@ -10,7 +10,7 @@ from scope_daemon.arrays import Array, Complexes
 from scope_daemon.errors import ScopeError
 from scope_daemon.files import write_bytes
 from scope_daemon.reconstruction import FieldImage
-from scope_daemon.reconstruction.colour import giemsa
+from scope_daemon.reconstruction.giemsa import giemsa
 
 CROP_UM = 16.56
 OVERVIEW_SIDE = 1024

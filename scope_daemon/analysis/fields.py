@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from scope_daemon.analysis import display
+from scope_daemon.analysis.images import Images
 from scope_daemon.analysis.model import describe
 from scope_daemon.analysis.repeats import fingerprint, repeated
 from scope_daemon.analysis.reports import (
@@ -20,36 +21,14 @@ from scope_daemon.analysis.reports import (
     shown_candidates,
 )
 from scope_daemon.analysis.white_cells import white_pictures
-from scope_daemon.arrays import Array
 from scope_daemon.cells import CELL, Cells, Label, WhiteKind, is_red
 from scope_daemon.clinical.result import WhiteCell
 from scope_daemon.detection.blasts import BlastScorer
 from scope_daemon.detection.detector import Detector, Reading
-from scope_daemon.errors import ScopeError
 from scope_daemon.findings import Finding
 from scope_daemon.optics.illumination import upsampling
-from scope_daemon.reconstruction import Calibration, Reconstruction, reconstruct
-from scope_daemon.reconstruction.frames import SensorMaps, as_counts
+from scope_daemon.reconstruction import Reconstruction
 from scope_daemon.recording import Recording
-from scope_daemon.recording.folder import read_field
-
-
-def calibration_of(fitted: Fitted) -> Calibration:
-    return Calibration(fitted.rig, np.array(fitted.hot_pixels, int).reshape(-1, 2).T)
-
-
-def colour_of(
-    recording: Recording, number: int, shape: tuple[int, int]
-) -> tuple[Array | None, list[Finding]]:
-    """A field's colour frames. If their file is spoilt, the green ones are still worth reading."""
-    try:
-        colour = recording.colour(number)
-        if colour is None or colour.shape[1:] == shape:
-            return None if colour is None else as_counts(colour), []
-    except ScopeError:
-        pass
-    message = "The colour file is damaged or is another field's, so green alone was read."
-    return None, [Finding(code="colour_unused", message=message)]
 
 
 def _candidate_pictures(
@@ -76,7 +55,7 @@ def _cell_picture(image: Reconstruction, cell: Cells, span_rad: float) -> bytes:
 class Analyser:
     def __init__(self, model: Path) -> None:
         self._detector = Detector(model)
-        self.model = describe(self._detector)
+        self.model, self._images = describe(self._detector), Images()
 
     @cached_property
     def _scorer(self) -> BlastScorer:
@@ -100,14 +79,11 @@ class Analyser:
         """With `fitted` from an earlier field, only the focus and the motion are measured."""
         self._detector.check_pixel(recording.rig.pixel_um / upsampling(recording.rig))
         marks = [time.perf_counter()]
-        counts, rig = read_field(path, recording.rig)
-        shape = (counts.shape[1], counts.shape[2])
-        colour, colour_findings = colour_of(recording, number, shape)
-        sensor = SensorMaps.of(recording.sensor_maps())
-        marks.append(time.perf_counter())
-        known = calibration_of(fitted) if fitted and fitted.shape == shape else None
-        image = reconstruct(counts, rig, colour=colour, calibration=known, sensor=sensor)
-        marks.append(time.perf_counter())
+        image, shape, colour_findings, reading_share = self._images.take(
+            recording, number, path, fitted
+        )
+        waited = time.perf_counter() - marks[0]
+        marks += [marks[0] + reading_share * waited, marks[0] + waited]
         seen = {n: text for n, text in fitted.fingerprints.items() if n < number} if fitted else {}
         reading = self._read(image, repeated(own := fingerprint(image), seen))
         cells = reading.cells
@@ -126,8 +102,8 @@ class Analyser:
             number=number,
             rows=shape[0],
             columns=shape[1],
-            width_um=shape[1] * rig.pixel_um,
-            height_um=shape[0] * rig.pixel_um,
+            width_um=shape[1] * recording.rig.pixel_um,
+            height_um=shape[0] * recording.rig.pixel_um,
             pixel_um=image.pixel_um,
             position_mm=(visits[-1].x_mm, visits[-1].y_mm) if visits else None,
             red_cells=int(is_red(cells).sum()),

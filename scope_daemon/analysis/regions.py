@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from scope_daemon.analysis.fields import calibration_of, colour_of
+from scope_daemon.analysis.images import calibration_of, colour_of
 from scope_daemon.analysis.reports import FieldReport, Fitted
 from scope_daemon.arrays import Array
 from scope_daemon.errors import NotFoundError, ScopeError

@@ -20,6 +20,11 @@ def to_spectrum(images: Complexes) -> Complexes:
     return _transform(images, cv2.DFT_SCALE)
 
 
+def to_sums(images: Complexes) -> Complexes:
+    """Like `to_spectrum`, but H W times as large, which saves a tenth of the time."""
+    return _transform(images, 0)
+
+
 def to_image(spectra: Complexes) -> Complexes:
     """The inverse of `to_spectrum`."""
     return _transform(spectra, cv2.DFT_INVERSE)

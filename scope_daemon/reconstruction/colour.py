@@ -4,7 +4,7 @@ A colour frame is set against the frame that the green reconstruction predicts f
 The two share their blur and their phase contrast, so what is left of their ratio is stain.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import cv2
@@ -12,42 +12,69 @@ import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.correlation import best_shifts, faded_spectra, whitened
-from scope_daemon.optics.fourier import to_image, to_spectrum
-from scope_daemon.optics.illumination import edge_distance, rays
+from scope_daemon.optics.fourier import PAD, to_image, to_spectrum
+from scope_daemon.optics.illumination import fresnel_distance, rays
 from scope_daemon.optics.pupil import defocus_rad_per_um, phasor
 from scope_daemon.reconstruction.boundary import direct_glow, direct_wave
 from scope_daemon.reconstruction.calibration import Calibration
 from scope_daemon.reconstruction.frames import Frames
+from scope_daemon.reconstruction.kernels import fused
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.threads import in_parallel
 
-BLOCK, MARGIN = 320, 16
+BLOCK, MARGIN = 256, 16
 EDGE = 8
 """Pixels this near the sensor's edge hold light from beyond it, which nothing predicts."""
 SEARCH_UM = np.arange(-8, 8.1, 2)
 """How far a colour frame's focus may lie from the green frames', with the bench's drift."""
 MATCHED = 8.0
 """Standard deviations above chance at which a colour frame is taken to show the same cells."""
+MOST_SAMPLES, NUDGE_UM = 12, 0.05
+SOFTENING = np.array([0.107, 0.786, 0.107])
 COARSE = 4
 GLASS_UM = 8.0
 """The reach over which the tint of empty glass is measured."""
 DARKEST = np.float32(0.03)
 """Added to both images, in units of their mean, so that noise in the dark has no colour."""
-GLASS = 238
-TINT_BLUR_UM = 0.35
-"""About how much softer the tint is than the reconstruction."""
 
 
-@dataclass(frozen=True)
-class Setting:
-    """Where a colour frame lies from the reconstruction."""
+@fused
+def _pass(
+    spectrum: Complexes, rows: Array, columns: Array, pupil: Complexes, wave: Complexes
+) -> None:
+    for y, row in enumerate(rows):
+        source, target = spectrum[row], wave[row]
+        for x, column in enumerate(columns):
+            target[column] = source[column] * pupil[y, x]
 
-    defocus_um: float = 0.0
-    shift_px: tuple[float, float] = (0.0, 0.0)
+
+@fused
+def _detect(wave: Complexes, glow: np.float32, intensity: Floats) -> None:
+    for y in range(len(intensity)):
+        source, target = wave[y], intensity[y]
+        for x in range(len(target)):
+            target[x] += source[x].real ** 2 + source[x].imag ** 2 + glow
+
+
+def _log(image: Floats) -> Floats:
+    return np.asarray(np.log(image + np.float32(DARKEST * cv2.mean(image)[0] + 1e-12)))
+
+
+def _moved_back(image: Floats, shift_px: Floats) -> Floats:
+    """Cubic interpolation. For one shift everywhere, two short filters do it."""
+    whole = np.floor(shift_px).astype(int)
+    away = np.abs(np.arange(-1, 3) - (shift_px - whole)[:, None])
+    near, far = (1.25 * away - 2.25) * away**2 + 1, -0.75 * (away - 1) * (away - 2) ** 2
+    down, across = np.where(away < 1, near, far)
+    return np.roll(cv2.sepFilter2D(image, -1, across, down, anchor=(1, 1)), -whole, (0, 1))
 
 
 class _Block:
-    """A square of the field, with a margin, under the light of each colour page."""
+    """A square of the field, with a margin, under the light of each colour page.
+
+    A page's setting is where it lies from the reconstruction: in um of defocus, and in pixels down
+    and across.
+    """
 
     def __init__(
         self,
@@ -59,97 +86,107 @@ class _Block:
     ) -> None:
         """`field` is the square at the camera's pixels, and `corner` its place on the sensor."""
         self._rig, self._side = calibration.rig, len(field)
-        self._point_um = colour.points_um(*np.add(corner, (self._side - 1) / 2))
-        self._defocus_um = float(focus(self._point_um))
-        self._density = cv2.GaussianBlur(np.abs(field), (0, 0), 0.8)
-        self._spectrum = to_spectrum(field)
+        self.point_um = colour.points_um(*np.add(corner, (self._side - 1) / 2))
+        self._rays, self._defocus_um = rays(self._rig, self.point_um), float(focus(self.point_um))
+        self._field, self._spectrum = field, to_spectrum(field.copy())
         self._counts = np.empty((len(colour.counts), *field.shape), np.float32)
         pixels = np.add.outer(corner, np.arange(self._side))
         inside = np.minimum(pixels, np.array(colour.shape)[:, None] - 1 - pixels)
-        self._trust = np.outer(*np.clip(2 * inside / EDGE - 1, 0, 1).astype(np.float32))
+        self._trust = np.clip(2 * inside / EDGE - 1, 0, 1).astype(np.float32)
         colour.cut(*corner, calibration.hot_pixels, self._counts)
 
-    def _predicted(self, page: int, defocus_um: float) -> tuple[Floats, Floats]:
-        """The frame's intensity, and its change for 1 um more of defocus."""
-        light = self._rig.colour_pages[page]
-        rig = self._rig.but(optics=self._rig.optics.but(wavelength_um=light.wavelength_um))
-        period = light.wavelength_um / rig.pixel_um
-        bins = (np.fft.fftfreq(self._side) * period).astype(np.float32)
-        directions, distance = rays(rig, self._point_um)[0], edge_distance(rig, self._point_um)
-        intensity, slope = np.zeros((2, self._side, self._side), np.float32)
-        z_um = self._defocus_um + defocus_um
+    @cached_property
+    def _modulus(self) -> Floats:
+        return np.asarray(cv2.GaussianBlur(np.abs(self._field), (5, 5), 0.8))
+
+    def _predicted(self, page: int, defocus_um: float) -> Floats:
+        light, side = self._rig.colour_pages[page], self._side
+        optics = self._rig.optics.but(wavelength_um=light.wavelength_um)
+        period = light.wavelength_um / self._rig.pixel_um
+        bins = (np.fft.fftfreq(side) * period).astype(np.float32)
+        directions, distance = self._rays[0], fresnel_distance(optics, *self._rays)
+        intensity = np.zeros((side, side), np.float32)
+        z_um, mean = self._defocus_um + float(defocus_um), self._spectrum[0, 0]
         for led in light.leds:
             x, y = ((bins + float(u) + period / 2) % period - period / 2 for u in directions[led])
-            columns, rows = (np.flatnonzero(np.abs(at) < rig.optics.na) for at in (x, y))
-            x, y, box = x[columns], y[rows, None], np.ix_(rows, columns)
-            rate = defocus_rad_per_um(rig.optics, x, y)
-            passed = self._spectrum[box] * phasor(rate * z_um) * (x**2 < rig.optics.na**2 - y**2)
-            wave, change = waves = np.zeros((2, *intensity.shape), np.complex64)
-            wave[box], change[box] = passed, passed * rate
-            mean, own = self._spectrum[0, 0], defocus_rad_per_um(rig.optics, *directions[led])
+            columns, rows = (np.flatnonzero(np.abs(at) < optics.na) for at in (x, y))
+            x, y = x[columns], y[rows, None]
+            pupil = phasor(defocus_rad_per_um(optics, x, y) * z_um)
+            pupil[x**2 >= optics.na**2 - y**2] = 0
+            wave = np.zeros((side, side + PAD), np.complex64)
+            _pass(self._spectrum, rows, columns, pupil, wave)
+            own = defocus_rad_per_um(optics, *directions[led])
             wave[0, 0] = mean * np.exp(1j * own * z_um) * direct_wave(distance[led])
-            change[0, 0] = wave[0, 0] * own
-            to_image(waves)
-            intensity += np.abs(wave) ** 2 + np.float32(abs(mean) ** 2 * direct_glow(distance[led]))
-            slope += 2 * (wave * change.conj()).imag
-        return intensity, slope
+            to_image(wave[:, :side])
+            _detect(wave, np.float32(abs(mean) ** 2 * direct_glow(distance[led])), intensity)
+        return intensity
 
-    def _match(self, page: int, defocus_um: float) -> tuple[float, Setting]:
-        pair = np.stack([self._counts[page], self._predicted(page, defocus_um)[0]])
+    def _match(self, page: int, defocus_um: float) -> tuple[float, Floats]:
+        pair = np.stack([self._counts[page], self._predicted(page, defocus_um)])
         seen, expected = whitened(faded_spectra(pair))
         (shift_px,), (strength,) = best_shifts((seen * expected.conj())[None])
-        return strength, Setting(defocus_um, tuple(shift_px.tolist()))
+        return strength, np.array([defocus_um, *shift_px])
 
-    def find(self, page: int) -> Setting | None:
+    def find(self, page: int) -> Floats | None:
+        """The page's setting, if it shows these cells."""
         strength, setting = max((self._match(page, um) for um in SEARCH_UM), key=lambda m: m[0])
-        if not (strength > MATCHED and np.abs(setting.shift_px).max() < MARGIN):
+        if not (strength > MATCHED and np.abs(setting[1:]).max() < MARGIN):
             return None
-        for _ in range(2):
-            step_um, *step_px = np.clip(self.tint(page, setting)[1], -1.5, 1.5).tolist()
-            shift_px = np.add(setting.shift_px, step_px).tolist()
-            setting = Setting(setting.defocus_um + step_um, tuple(shift_px))
-        return setting
+        return self.refined(page, self.refined(page, setting))
 
-    def tint(self, page: int, setting: Setting) -> tuple[Floats, Floats]:
-        """The page's density over green but for a constant, and the errors of the setting.
+    def _logs(self, page: int, setting: Floats) -> tuple[Floats, Floats]:
+        """Of the frame as it is expected, and as it was seen."""
+        seen = np.maximum(_moved_back(self._counts[page], setting[1:]), 0)
+        return _log(self._predicted(page, setting[0])), _log(seen)
 
-        An objective's colours part towards the field's edge, so each block fits its own errors of
-        focus and place. The green stain takes part in that fit, so that it is not taken for them.
-        """
-        expected, slope = self._predicted(page, setting.defocus_um)
-        matrix = np.column_stack([np.eye(2), setting.shift_px[::-1]])
-        flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-        seen = cv2.warpAffine(
-            self._counts[page], matrix, expected.shape, None, flags, cv2.BORDER_REPLICATE
-        )
-        expected += DARKEST * expected.mean()
-        seen = cv2.log(np.maximum(seen, 0) + DARKEST * abs(seen.mean()) + np.float32(1e-12))
-        tint = cv2.log(expected) - seen
-        slopes = [cv2.Sobel(seen, -1, across, 1 - across, ksize=1, scale=0.5) for across in (0, 1)]
-        terms = np.stack([slope / expected, *slopes, self._density, tint])
-        sparse = np.s_[..., MARGIN:-MARGIN:3, MARGIN:-MARGIN:3]
-        sample, weights = terms[sparse].reshape(len(terms), -1), self._trust[sparse].ravel() + 1e-6
-        moments = np.cov(sample, aweights=weights) + 1e-7 * np.eye(len(terms))
-        fit = np.linalg.solve(moments[:-1, :-1], moments[:-1, -1]).astype(np.float32)
-        tint -= np.tensordot(errors := fit[:3], terms[:3], 1)
+    def _fit(self, terms: list[Floats], tint: Floats) -> tuple[Floats, float]:
+        """The factors and the constant with which these terms best explain the tint."""
+        sparse = slice(MARGIN, -MARGIN, 3)
+        sample = np.array([term[sparse, sparse].ravel() for term in (*terms, tint)])
+        weights = np.outer(*self._trust[:, sparse]).ravel() + np.float32(1e-6)
+        means = sample @ (weights := weights / weights.sum())
+        sample -= means[:, None]
+        moments = (sample * weights) @ sample.T + 1e-7 * np.eye(len(sample))
+        factors = np.linalg.solve(moments[:-1, :-1], moments[:-1, -1]).astype(np.float32)
+        return factors, float(means[-1] - factors @ means[:-1])
+
+    def refined(self, page: int, setting: Floats) -> Floats:
+        """The green stain takes part in the fit, so that it is not taken for an error."""
+        expected, seen = self._logs(page, setting)
+        deeper = (_log(self._predicted(page, setting[0] + NUDGE_UM)) - expected) / NUDGE_UM
+        slopes: list[Array] = [
+            cv2.Sobel(seen, -1, across, 1 - across, ksize=1, scale=0.5) for across in (0, 1)
+        ]
+        errors = self._fit([deeper, *slopes, self._modulus], expected - seen)[0][:3]
+        return np.asarray(setting - np.clip(errors, -1.5, 1.5))
+
+    def tint(self, page: int, setting: Floats) -> Floats:
+        """The page's density over green, but for a constant."""
+        tint = np.subtract(*self._logs(page, setting))
         if self._trust.min() < 1:
-            usual = fit[3] * self._density
-            usual += np.average((tint - usual)[sparse].ravel(), weights=weights)
-            tint += (1 - self._trust) * (usual - tint)
+            (factor,), constant = self._fit([self._modulus], tint)
+            tint += (1 - np.outer(*self._trust)) * (factor * self._modulus + constant - tint)
         # Light from the pupil's edge carries only one side of the spectrum, and so half the stain.
-        rig = self._rig
-        sines = np.linalg.norm(rays(rig, np.zeros(2))[0][list(rig.colour_pages[page].leds)], axis=1)
-        gain = 1 / float(np.mean(np.where(sines < 0.8 * rig.optics.na, 1, 0.5)))
-        return gain * cv2.GaussianBlur(tint, (3, 3), 0.5), -errors
+        sines = np.hypot(*self._rays[0][list(self._rig.colour_pages[page].leds)].T)
+        gain = 1 / float(np.mean(np.where(sines < 0.8 * self._rig.optics.na, 1, 0.5)))
+        return np.asarray(cv2.sepFilter2D(tint, -1, gain * SOFTENING, SOFTENING))
+
+
+def _settings(blocks: list[_Block], page: int) -> list[Surface] | None:
+    """An objective's colours part towards the field's edge, so a setting varies over the field."""
+    if (setting := blocks[0].find(page)) is None:
+        return None
+    found = np.array([block.refined(page, setting) for block in blocks])
+    points_um = np.array([block.point_um for block in blocks])
+    return [Surface.fit(points_um, values, tolerance=0.1) for values in found.T]
 
 
 def _level(tints: Floats, field: Complexes, pixel_um: float) -> None:
     """Take away what the nearby glass shows: the dies differ in brightness and in spread."""
     rows, columns = tints.shape[1:]
     step = len(field) // rows
-    size = (-(-columns // COARSE), -(-rows // COARSE))
-    modulus = np.abs(field[step // 2 :: 2 * step, step // 2 :: 2 * step])
-    modulus = cv2.blur(cv2.resize(modulus, size, interpolation=cv2.INTER_AREA), (3, 3))
+    modulus = np.abs(field[:: COARSE * step, :: COARSE * step])
+    modulus = cv2.blur(modulus, (3, 3))
     reach = 2 * round(GLASS_UM / (COARSE * pixel_um)) + 1
 
     def nearby(image: Array) -> Floats:
@@ -158,9 +195,12 @@ def _level(tints: Floats, field: Complexes, pixel_um: float) -> None:
     brightest = nearby(cv2.dilate(modulus, np.ones((reach, reach), np.uint8)))
     glass = np.exp(-np.square(np.clip((brightest - modulus) / 0.04, 0, 3)))
     share = nearby(glass)
-    for tint in tints:
-        coarse = cv2.resize(tint, size, interpolation=cv2.INTER_AREA)
+
+    def level(tint: Floats) -> None:
+        coarse = tint[::COARSE, ::COARSE]
         tint -= cv2.resize(nearby(coarse * glass) / share, (columns, rows))
+
+    in_parallel(level, tints)
 
 
 def measure_tint(
@@ -181,60 +221,38 @@ def measure_tint(
     tints = np.empty((2, height, width), np.float32)
 
     def block(row: int, column: int) -> _Block:
-        rows, columns = (
-            step * np.arange(start - MARGIN, start - MARGIN + side).clip(0, length - 1)
-            for start, length in ((row, height), (column, width))
-        )
-        corner = (top + row - MARGIN, left + column - MARGIN)
-        square = field[rows[0] : rows[-1] + 1 : step, columns[0] : columns[-1] + 1 : step]
-        edges = [
-            (int((at == at[0]).sum()) - 1, int((at == at[-1]).sum()) - 1) for at in (rows, columns)
-        ]
-        return _Block(colour, calibration, focus, np.pad(square, edges, "edge"), corner)
+        y, x = row - MARGIN, column - MARGIN
+        part = field[::step, ::step][max(y, 0) : y + side, max(x, 0) : x + side]
+        edges = [(max(-y, 0), max(y + side - height, 0)), (max(-x, 0), max(x + side - width, 0))]
+        square = np.pad(part, edges, "edge") if np.any(edges) else part
+        return _Block(colour, calibration, focus, square, (top + y, left + x))
 
-    # A sliver at the edge is measured as the end of a whole block.
-    starts = [
-        np.minimum(np.arange(0, length, core), max(length - core, 0)).tolist()
-        for length in (height, width)
-    ]
-    corners = list(product(*starts))
+    def whole(corner: tuple[int, int]) -> list[int]:
+        """A sliver at the edge is measured as the end of a whole block."""
+        return np.clip(corner, 0, np.maximum(np.subtract((height, width), core), 0)).tolist()
+
+    corners = list(product(range(0, height, core), range(0, width, core)))
 
     def detail(corner: tuple[int, int]) -> float:
-        row, column = (step * start for start in corner)
+        row, column = (step * start for start in whole(corner))
         return float(field[row : row + step * core : 64, column : column + step * core : 64].std())
 
-    typical = block(*sorted(corners, key=detail)[3 * len(corners) // 4])
-    settings = [found for found in in_parallel(typical.find, pages) if found]
+    detailed = sorted(corners, key=detail)[len(corners) // 2 :]
+    spread = sorted(detailed)[:: -(-len(detailed) // MOST_SAMPLES)]
+    samples = [block(*whole(corner)) for corner in (detailed[len(detailed) // 2], *spread)]
+    settings = [
+        found for found in in_parallel(lambda page: _settings(samples, page), pages) if found
+    ]
     if len(settings) < len(pages):
         return None
 
-    def measure(corner: tuple[int, int]) -> list[Floats]:
-        own, inner = block(*corner), np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
-        return [own.tint(*page)[0][inner] for page in zip(pages, settings, strict=True)]
+    def measure(corner: tuple[int, int]) -> None:
+        own, (y, x) = block(*whole(corner)), MARGIN + np.subtract(corner, whole(corner))
+        targets = tints[:, corner[0] : corner[0] + core, corner[1] : corner[1] + core]
+        for target, page, surfaces in zip(targets, pages, settings, strict=True):
+            tint = own.tint(page, np.array([surface(own.point_um) for surface in surfaces]))
+            target[:] = tint[y:, x:][: len(target), : target.shape[1]]
 
-    for (row, column), parts in zip(corners, in_parallel(measure, corners), strict=True):
-        for tint, part in zip(tints, parts, strict=True):
-            tint[row : row + core, column : column + core] = part[:height, :width]
+    in_parallel(measure, corners)
     _level(tints, field, colour.rig.pixel_um)
     return tints
-
-
-def giemsa(field: Complexes, tint: Floats, pixel_um: float) -> Array:
-    """(H, W, 3) uint8 RGB at the field's pixels, as the film looks under white light.
-
-    `tint` covers the same area, at the field's pixels or at a whole multiple of them.
-    """
-    green = -2 * np.log(np.clip(np.abs(field), 0.1, 1.03), dtype=np.float32)
-    green = cv2.GaussianBlur(green, (0, 0), 0.6)
-    # The soft tint is drawn in to where the stain is, so that no colour bleeds onto the glass.
-    stain = np.maximum(green, 0) + np.float32(0.04)
-    share = stain / cv2.GaussianBlur(stain, (0, 0), TINT_BLUR_UM / pixel_um)
-    step = len(field) / tint.shape[1]
-    flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, field.shape[::-1]
-    red, blue = (
-        green
-        + share
-        * cv2.warpAffine(plane, np.eye(2, 3) / step, size, None, flags, cv2.BORDER_REPLICATE)
-        for plane in tint
-    )
-    return np.asarray(cv2.convertScaleAbs(cv2.exp(-cv2.merge([red, green, blue])), alpha=GLASS))

@@ -1,14 +1,15 @@
 """ePIE on a batch of tiles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from itertools import compress, product
+from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
-from scope_daemon.optics.fourier import PAD, to_image, to_spectrum
+from scope_daemon.optics.fourier import PAD, to_image, to_spectrum, to_sums
 from scope_daemon.optics.illumination import irradiance
 from scope_daemon.optics.pupil import defocus_rad_per_um, phasor, zernike
 from scope_daemon.reconstruction import kernels
@@ -23,7 +24,15 @@ PLAIN_PASSES = 2
 """They are all that a thin object needs."""
 BOOSTED_PASSES = 3
 """Doubled steps find a weak object at once, but diverge if they go on."""
-MOMENTUM = np.float32(0.6)
+FEW, FIRST_RATE = 6, 1.8
+"""The first leap takes only so many bright frames. A frame corrects a wave's modulus, which is half
+of its error, so a leap's steps are long."""
+LONG_RATE, SHORTENING, EASING_RATE = 1.67, 0.93, 0.9
+"""Later leaps start from the first of these and shorten towards 1, or they would diverge."""
+MOMENTUM = np.float32(0.68)
+DAMPING, FADING, DAMPED_SHARE = 0.47, 0.77, 0.04
+"""Long steps would drive the coarsest phase through whole turns. So the early leaps take this much
+off the frequencies that are under that share of the camera's sampling rate."""
 OPAQUE_CONTRAST = 0.55
 """An axial frame that varies by more than this share shows metal or the like, with sharp edges."""
 
@@ -59,10 +68,34 @@ def _quarters(side: int, middle: int) -> Iterator[tuple[tuple[slice, ...], tuple
         yield np.s_[:, rows, columns], np.s_[:, centred_rows, centred_columns]
 
 
+class Device(NamedTuple):
+    """What does a batch's arithmetic."""
+
+    through_pupil: Callable[..., None] = kernels.through_pupil
+    compare: Callable[..., None] = kernels.compare
+    update: Callable[..., None] = kernels.update
+    flatten: Callable[..., None] = kernels.flatten
+    to_image: Callable[[Complexes], Complexes] = to_image
+    to_spectrum: Callable[[Complexes], Complexes] = to_spectrum
+    to_sums: Callable[[Complexes], Complexes] = to_sums
+
+
 class Batch:
     """T tiles of N x N camera pixels, and the estimate of each one's spectrum."""
 
-    _previous: Complexes | None
+    _previous: Complexes
+    device = Device()
+    WORKED_ON = (
+        "counts",
+        "views",
+        "pupils",
+        "spectra",
+        "gains",
+        "misfit",
+        "_waves",
+        "_translucent",
+    )
+    """The arrays that `solve` needs on its device."""
 
     def __init__(self, frames: Frames, calibration: Calibration, corners: Array, size: int) -> None:
         self.rig, self.size = calibration.rig, size
@@ -111,7 +144,7 @@ class Batch:
         self.gains = self.nominal_gains.copy()
         self.misfit = np.zeros_like(self.gains)
         """(T, L): each frame's mean squared error of amplitude in the latest pass."""
-        self._passes, self._previous = 0, None
+        self._passes = 0
 
     def mode(self, name: str) -> Floats:
         """(K, K): the pupil's phase for 1 um of "defocus", or 1 rad of an aberration."""
@@ -133,30 +166,37 @@ class Batch:
         grid = (optics.na, optics.wavelength_um, step, self._block)
         return _moved(motion.astype(np.float32).tobytes(), self.size, *grid)
 
-    def sweep(self, rate: float, watch: Callable[[int, Complexes], None] | None = None) -> None:
-        """One pass over the frames. `watch` sees each step's change, as a spectrum."""
+    def sweep(
+        self,
+        rate: float,
+        watch: Callable[[int, Complexes], None] | None = None,
+        steps: Iterable[int] | None = None,
+    ) -> None:
+        """One pass over the frames, or these of its steps. `watch` sees each step's change."""
         # A frame that fits far worse than the first, bright ones is wrong, and counts for less.
         rates = np.full_like(self.gains, rate)
         if self._passes > 1:
-            for tile, (misfit, order) in enumerate(zip(self.misfit, self.views.order, strict=True)):
-                typical = np.median(misfit[order[:7]])
-                rates[tile] *= np.minimum(1, (6 * typical + 1e-12) / (misfit + 1e-12))
-        for step in range(self.views.order.shape[1]):
-            self._step(step, rates, watch)
+            first = np.take_along_axis(self.misfit, self.views.order[:, :7], 1)
+            typical = np.median(first, axis=1, keepdims=True)
+            rates *= np.minimum(1, (6 * typical + 1e-12) / (self.misfit + 1e-12))
+        boosted = steps is None and self._passes < BOOSTED_PASSES
+        for step in range(self.views.order.shape[1]) if steps is None else steps:
+            self._step(step, rates, boosted, watch)
         self._passes += 1
 
     def _step(
         self,
         step: int,
         rates: Floats,
+        boosted: bool,
         watch: Callable[[int, Complexes], None] | None = None,
         fit_above: float = 0.3,
     ) -> None:
-        views, waves, spectra = self.views, self._waves, self.spectra
-        kernels.through_pupil(spectra, self.pupils, views, step, waves)
-        to_image(waves[..., : self.size])
-        kernels.compare(
-            waves,
+        device, views, waves, spectra = self.device, self.views, self._waves, self.spectra
+        device.through_pupil(spectra, self.pupils, views, step, waves)
+        device.to_image(waves[..., : self.size])
+        device.compare(
+            waves.view(np.float32),
             self.counts,
             self.ceiling,
             spectra,
@@ -166,50 +206,69 @@ class Batch:
             self.gains,
             self.misfit,
         )
-        to_spectrum(waves[..., : self.size])
+        device.to_sums(waves[..., : self.size])
         if watch:
             watch(step, waves)
-        boost = np.float32(1 if self._passes < BOOSTED_PASSES else 0.2)
-        kernels.update(waves, self.pupils, views, step, rates, boost, spectra)
+        device.update(waves, self.pupils, views, step, rates, np.float32(boosted or 0.2), spectra)
 
-    def leap(self) -> None:
-        """A pass for a thick object, with momentum, after which the modulus is made smooth.
+    def _order(self) -> list[int]:
+        """Later passes end with the first one's frames, which are the brightest."""
+        steps = range(self.views.order.shape[1])
+        few, others = steps[1 : 1 + FEW], steps[1 + FEW :]
+        return [0, *others, *few] if self._passes else [*few]
 
-        From a flat start, steep phase turns into dark vortices that ePIE cannot leave. Stain has
-        none, and the phase that is kept carries the spectrum past what the frames hold.
+    def leap(self, easing: bool = False) -> None:
+        """A pass with long steps and momentum, after which the modulus is made smooth.
+
+        The frames show coarse phase only faintly, and from a flat start steep phase turns into dark
+        vortices that ePIE cannot leave. Stain has none, and the phase that is kept carries the
+        spectrum past what the frames hold.
         """
-        self.sweep(1)
+        if not self._passes:
+            self.sweep(FIRST_RATE, steps=self._order())
+            self._flatten(self.size)
+            self._previous = self.spectra.copy()
+            return
+        age = self._passes - 1
+        rate = EASING_RATE if easing else 1 + (LONG_RATE - 1) * SHORTENING**age
+        self.sweep(rate, steps=self._order())
         previous, self._previous = self._previous, self.spectra.copy()
-        if previous is not None:
-            self.spectra += MOMENTUM * (self.spectra - previous)
-        side = 2 * cv2.getOptimalDFTSize(round(1.2 * self._half))
-        images = self.image(side)[..., :side]
-        for image in compress(images, self._translucent):
-            modulus = np.abs(image) + kernels.TINY
-            image *= cv2.GaussianBlur(np.minimum(modulus, kernels.ONE), (0, 0), 1.6) / modulus
-        to_spectrum(images)
+        self.spectra += MOMENTUM * (self.spectra - previous)
+        if not easing:
+            reach = round(1.2 * DAMPED_SHARE * self.size)
+            bins = np.arange(-reach, reach + 1, like=previous) / (DAMPED_SHARE * self.size)
+            away = bins**2 + bins[:, None] ** 2
+            coarse = slice(self._half - reach, self._half + reach + 1)
+            loss = DAMPING * FADING**age * (away > 0) / (1 + away) ** 2
+            self.spectra[:, coarse, coarse] *= 1 - loss
+        self._flatten(2 * cv2.getOptimalDFTSize(round(1.18 * self._half)))
+
+    def _flatten(self, side: int) -> None:
+        images = self.image(side)
+        moduli = np.ones_like(images, np.float32, shape=(len(images), side, side + 2))
+        self.device.flatten(images.view(np.float32), self._translucent, moduli)
+        self.device.to_spectrum(images[..., :side])
         for outer, inner in _quarters(side, self._half):
             self.spectra[inner] = images[outer]
 
     def solve(self, passes: int) -> None:
-        """The last two passes are always plain, and put back the detail that smoothing took."""
-        for _ in range(passes - PLAIN_PASSES):
-            self.leap()
-        if passes > 1:
-            self.sweep(1)
-        last_rate, axial_rate = (0.4, 1) if passes > PLAIN_PASSES else (LAST_RATE, LAST_RATE)
-        self.sweep(last_rate if passes > 1 else 1)
+        """All but the last pass are leaps. That one puts back the detail that smoothing took."""
+        if passes == 1:
+            return self.sweep(1)
+        for leap in range(1, passes):
+            self.leap(easing=1 < leap == passes - 1)
+        self.sweep(0.7 if passes <= 3 else 0.3, steps=self._order())
         # Only the axial frame holds the coarse amplitude, so it has the last word.
-        self._step(0, np.full_like(self.gains, axial_rate))
+        self._step(0, np.ones_like(self.gains), False)
 
     def gains_of_dark_frames(self, count: int) -> Floats:
         """The gains, over nominal, of the first dark frames, as the bright ones predict them."""
         bright = int((self.views.bright > 0.1).sum(axis=1).max())
         for step in [*range(bright)] * 3:
-            self._step(step, np.full_like(self.gains, LAST_RATE))
+            self._step(step, np.full_like(self.gains, LAST_RATE), True)
         dark = self.views.order[:, bright : bright + count]
         for step in range(bright, bright + dark.shape[1]):
-            self._step(step, np.zeros_like(self.gains), fit_above=-1.0)
+            self._step(step, np.zeros_like(self.gains), True, fit_above=-1.0)
         return np.take_along_axis(self.gains / self.nominal_gains, dark, axis=1)
 
     @property
@@ -245,10 +304,11 @@ class Batch:
             kernels.through_pupil(self.spectra, pupils, views, step, wave)
         return np.abs(to_image(waves[..., : self.size]))
 
-    def image(self, side: int) -> Complexes:
+    def image(self, side: int, tiles: slice = slice(None)) -> Complexes:
         """(T, side, side + PAD): the estimates, with pixel 0 on the camera's pixel 0."""
-        padded = np.zeros((len(self.spectra), side, side + PAD), np.complex64)
+        spectra = self.spectra[tiles]
+        padded = np.zeros_like(spectra, shape=(len(spectra), side, side + PAD))
         for outer, inner in _quarters(side, self._half):
-            padded[outer] = self.spectra[inner]
-        to_image(padded[..., :side])
+            padded[outer] = spectra[inner]
+        self.device.to_image(padded[..., :side])
         return padded

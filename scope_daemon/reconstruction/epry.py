@@ -58,17 +58,20 @@ def _normal_equations(
     own, slope, twin = np.arange(count), np.empty(count), np.empty(count)
     felt, total = np.arange(shared + OWN * len(changes)), np.empty(shared + OWN * len(changes))
     inner, outer = (views.radius - 1.5) ** 2, (views.radius + 1.5) ** 2
+    corners, centres, order = views.corner[tile], views.centre[tile], views.order[tile]
+    of_tile, of_frames = pupils.of_tiles[tile], pupils.of_frames
     for row in range(-middle + 1, middle):
         for column in range(-middle + 1 + row % 2, middle, 2):
             value, seen, errors = spectrum[middle + row, middle + column], 0, 0.0
             # Coarse detail has the most power, but also the most error from the tile's edge.
             fine = float(row * row + column * column)
-            weight = abs(value) ** 2 * fine
-            total[:shared] = 0
+            weight = (value.real**2 + value.imag**2) * fine
+            for m in range(shared):
+                total[m] = 0
             for step in range(len(changes)):
-                led = views.order[tile, step]
-                top, left = views.corner[tile, led]
-                centre_y, centre_x = views.centre[tile, led]
+                led = order[step]
+                top, left = corners[led, 0], corners[led, 1]
+                centre_y, centre_x = centres[led, 0], centres[led, 1]
                 y, x = row - top, column - left
                 if (
                     slots[led] < 0
@@ -80,9 +83,9 @@ def _normal_equations(
                 y0, x0 = min(max(-top, 0), block - 1), min(max(-left, 0), block - 1)
                 for m in range(count):
                     slope[m] = modes[y, x, m] - modes[y0, x0, m]
-                own[shared:] = slots[led] + np.arange(OWN)
-                of_tile, of_frame = pupils.of_tiles[tile], pupils.of_frames[led]
-                wave = value * of_tile[y, x] * of_frame[y, x]
+                for m in range(OWN):
+                    own[shared + m] = slots[led] + m
+                wave = value * of_tile[y, x] * of_frames[led, y, x]
                 if mirror > outer:
                     error = 2 * (changes[step, y, x] / wave).imag
                     _add(curvature, own, slope, count, weight)
@@ -96,10 +99,9 @@ def _normal_equations(
                     seen, errors = seen + 1, errors + error
                 elif step == 0 and mirror < inner:
                     y1, x1 = -row - top, -column - left
-                    direct = spectrum[middle, middle] * of_tile[y0, x0] * of_frame[y0, x0]
-                    other = (
-                        spectrum[middle - row, middle - column] * of_tile[y1, x1] * of_frame[y1, x1]
-                    )
+                    direct = spectrum[middle, middle] * of_tile[y0, x0] * of_frames[led, y0, x0]
+                    other = spectrum[middle - row, middle - column]
+                    other *= of_tile[y1, x1] * of_frames[led, y1, x1]
                     other = other.conjugate() * direct / (direct.conjugate() + 1e-30)
                     for m in range(count):
                         change = 1j * (

@@ -9,6 +9,7 @@ import numpy as np
 from scope_daemon.arrays import Array, Floats, Mask
 from scope_daemon.errors import ScopeError
 from scope_daemon.optics.illumination import edge_distance, irradiance
+from scope_daemon.reconstruction.kernels import fused
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.rig import Rig
 
@@ -40,6 +41,20 @@ class SensorMaps:
         if pages is None:
             return None
         return cls(pages[0], pages[1], pages[2:] if len(pages) > 2 else None)
+
+
+@fused
+def _even_out(
+    out: Floats, offset: Floats, gain: Floats, top: int, left: int, full: np.float32
+) -> None:
+    """Apply the maps to the part of a tile that is on the sensor. A full pixel stays full."""
+    first, last = max(left, 0), min(left + out.shape[2], gain.shape[1])
+    for row in range(max(top, 0), min(top + out.shape[1], len(gain))):
+        dark, factor = offset[row, first:], gain[row, first:]
+        for page in range(len(out)):
+            seen = out[page, row - top, first - left :]
+            for x in range(last - first):
+                seen[x] = seen[x] if seen[x] >= full else (seen[x] - dark[x]) * factor[x]
 
 
 @dataclass(frozen=True)
@@ -170,10 +185,8 @@ class Frames:
         for page, target in zip(part, seen, strict=True):
             cv2.addWeighted(page, 1, page, 0, -self.black_level, target, cv2.CV_32F)
         if self.sensor:
-            clipped = part >= self.ceiling
-            seen -= self.sensor.offset[window]
-            seen *= self.sensor.gain[window]
-            np.copyto(seen, np.float32(self.ceiling), where=clipped)
+            maps, full = self.sensor, np.float32(self.ceiling) - np.float32(self.black_level)
+            _even_out(out, maps.offset, maps.gain, top, left, full)
         out[:, :row], out[:, row + rows :] = out[:, row, None], out[:, row + rows - 1, None]
         out[..., :column] = out[..., column, None]
         out[..., column + columns :] = out[..., column + columns - 1, None]

@@ -19,13 +19,19 @@ def smoothing(side: int, sigma: float) -> Floats:
 
 
 @fused
+def _decay(exponent: Floats) -> Floats:
+    """Nearly exp(-exponent), and never below 1e-7, in steps that work on many pixels at once."""
+    return np.maximum(np.float32(1) - exponent / np.float32(32), np.float32(0.6)) ** 32
+
+
+@fused
 def glass_phase(image: Complexes, seen: Floats, near: Floats, far: Floats) -> Complexes:
     """A unit phasor for each pixel of a coarse, square image. `near` and `far` are smoothings."""
-    amplitude = np.abs(image) + np.float32(1e-9)
+    amplitude = np.sqrt(image.real**2 + image.imag**2) + np.float32(1e-9)
     real, imag = image.real / amplitude, image.imag / amplitude
-    top = np.quantile(amplitude.ravel()[seen.ravel() > 0], 0.75)
+    top = np.quantile(amplitude[::2, ::2].flatten()[seen[::2, ::2].flatten() > 0], 0.75)
     dark = np.minimum(amplitude / np.float32(top) - np.float32(1), np.float32(0)) / np.float32(0.04)
-    clear = seen * np.exp(-np.minimum(dark * dark, np.float32(14))) + np.float32(1e-6)
+    clear = seen * _decay(dark * dark) + np.float32(1e-6)
     weight = clear
     for caution in np.array([3, 0.3, 0.05, 0.03], np.float32):
         x, y = near @ (weight * real) @ near.T, near @ (weight * imag) @ near.T
@@ -36,5 +42,5 @@ def glass_phase(image: Complexes, seen: Floats, near: Floats, far: Floats) -> Co
         # phase has wrapped.
         chord2 = (real - x) ** 2 + (imag - y) ** 2
         width2 = np.where(imag * x > real * y, np.float32(0.15**2), np.float32(0.6**2))
-        weight = clear * np.exp(-np.minimum(chord2 / width2, np.float32(16)))
+        weight = clear * _decay(chord2 / width2)
     return (x + np.complex64(1j) * y).astype(np.complex64)

@@ -1,7 +1,10 @@
 """Cover a field with overlapping tiles, solve them, and blend them into one image."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
 from itertools import product
 
 import cv2
@@ -85,6 +88,21 @@ class _Leveller:
             ]
 
 
+@cache
+def _solver() -> tuple[Callable[[Batch, int], None], int]:
+    """How tiles are solved, and how many at once: on the GPU if the `gpu` extra is installed."""
+    if (
+        os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+        and find_spec("numba_cuda")
+        and find_spec("cupy")
+    ):
+        from scope_daemon.reconstruction import gpu
+
+        if gpu.available():
+            return gpu.solve, gpu.BATCH
+    return Batch.solve, BATCH
+
+
 def stitch(
     frames: Frames,
     calibration: Calibration,
@@ -104,19 +122,18 @@ def stitch(
     tiles = Tiles(np.zeros((len(rows), len(columns))), np.zeros((len(rows), len(columns))))
 
     moved = np.zeros((len(frames.counts), 3)) if motion is None else motion
-    leveller = _Leveller(frames, level_glass)
+    leveller, (solver, at_once) = _Leveller(frames, level_glass), _solver()
 
     def solve(places: Array) -> None:
         corners = np.array([(rows[row][0], columns[column][0]) for row, column in places])
         batch = Batch(frames, calibration, corners, TILE)
         batch.set_pupils(focus(batch.points_um), calibration.rig.optics.aberrations_rad, moved)
-        batch.solve(passes)
+        solver(batch, passes)
         tiles.unexplained[tuple(places.T)] = batch.unexplained
         tiles.contrast[tuple(places.T)] = np.sqrt(np.median(batch.variance, axis=1))
         levels = leveller(batch, TILE * factor)
-        for (row, column), image, level in zip(
-            places, batch.image(TILE * factor), levels, strict=True
-        ):
+        for tile, ((row, column), level) in enumerate(zip(places, levels, strict=True)):
+            (image,) = batch.image(TILE * factor, slice(tile, tile + 1))
             blend(image, level, rows[row][1], columns[column][1], field)
         advance(len(places) / tiles.contrast.size)
 
@@ -124,5 +141,5 @@ def stitch(
     # and the sums come out the same every time.
     for row, column in product(range(2), range(2)):
         places = np.array(list(product(range(row, len(rows), 2), range(column, len(columns), 2))))
-        in_parallel(solve, (places[n : n + BATCH] for n in range(0, len(places), BATCH)))
+        in_parallel(solve, (places[n : n + at_once] for n in range(0, len(places), at_once)))
     return field, tiles

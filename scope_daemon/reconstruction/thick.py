@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from scope_daemon.optics.illumination import rays
-from scope_daemon.reconstruction.epie import LAST_RATE, PLAIN_PASSES, Batch
+from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.epry import newton_step
 from scope_daemon.reconstruction.guess import SETTLED, Guess
 from scope_daemon.reconstruction.leak import missing_defocus_um
@@ -25,7 +25,7 @@ AXIAL_BIAS = 0.25
 """In depths of field."""
 LEAK_DOUBT = 0.04
 """How far the focus that an estimate shows may be off, in depths of field."""
-THICK_PASSES, MAX_PASSES = 6, 20
+THICK_PASSES, MAX_PASSES = 4, 20
 """A thick object's misfit is compared after the first many."""
 
 
@@ -53,16 +53,16 @@ def _search_focus(guess: Guess, batch: Batch, step: float, reach: int, passes: i
 
 
 def _passes_to_converge(batch: Batch) -> int:
-    """Until a pass gains less than 1%, and a third more for tiles worse than the sample."""
+    """Until a leap gains less than 2%, and then the last pass."""
     batch.restart()
-    best = np.inf
-    for passes in range(1, MAX_PASSES):
+    batch.leap()
+    for leaps in range(2, MAX_PASSES):
+        before = float(np.mean(batch.unexplained))
         batch.leap()
-        if (now := float(np.mean(batch.unexplained))) > 0.99 * best and passes > 3:
+        if np.mean(batch.unexplained) > 0.98 * before and leaps > 2:
             break
-        best = now
     batch.sweep(LAST_RATE)
-    return round(1.3 * passes) + PLAIN_PASSES
+    return leaps + 1 + leaps // 10 * 3
 
 
 def _thick_motion(guess: Guess, batch: Batch) -> Guess:
@@ -111,9 +111,9 @@ def _in_own_focus(guess: Guess, batch: Batch) -> Guess:
 
 def tune_thick(guess: Guess, batch: Batch, fit_focus: bool) -> Guess:
     if fit_focus:
-        guess = _search_focus(guess, batch, step=0.45, reach=3, passes=5)
+        guess = _search_focus(guess, batch, step=0.45, reach=3, passes=4)
     guess = _axial_on_trend(_thick_motion(guess, batch))
     if fit_focus:
-        guess = _search_focus(guess, batch, step=0.13, reach=2, passes=9)
+        guess = _search_focus(guess, batch, step=0.13, reach=2, passes=5)
     guess = replace(guess, passes=_passes_to_converge(guess.aim(batch)))
     return _in_own_focus(guess, batch) if fit_focus else guess

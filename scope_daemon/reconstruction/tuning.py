@@ -35,7 +35,7 @@ from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.reconstruction.thick import THICK, THICK_PASSES, is_thick, tune_thick
 from scope_daemon.rig import Rig
 
-PASSES_BY_UNSCATTERED_SHARE = ((THICK, 0.62, 0.74), (5, 3, PLAIN_PASSES))
+PASSES_BY_UNSCATTERED_SHARE = ((THICK, 0.7), (4, PLAIN_PASSES))
 """The passes after which a simulated film's error stops falling."""
 OFF_EDGE, OFF_EDGE_PASSES = 0.05, 6
 """Only LEDs at the pupil's edge show coarse phase at once. If most lie further from it than this

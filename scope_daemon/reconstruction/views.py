@@ -76,8 +76,8 @@ def plan_views(frames: Frames, calibration: Calibration, corners: Array, size: i
         corner=np.ascontiguousarray(corner),
         centre=np.ascontiguousarray(centre - corner, np.float32),
         radius=np.float32(rig.optics.na / bin_na(rig, size)),
-        direct=fft(direct.astype(np.complex64), norm="forward"),
-        glow=glow.astype(np.float32),
+        direct=fft(direct, norm="forward"),
+        glow=glow,
         bright=np.minimum(np.abs(direct_wave(distance)), 1).astype(np.float32),
         window=(on_sensor * np.minimum((size / 2 - np.abs(offsets)) / TAPER, 1)).astype(np.float32),
     )

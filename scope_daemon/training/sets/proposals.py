@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from scope_daemon.analysis import display
-from scope_daemon.analysis.fields import colour_of
+from scope_daemon.analysis.images import colour_of
 from scope_daemon.analysis.reports import colouring_of
 from scope_daemon.cells import boxes
 from scope_daemon.detection.detector import Detector
