@@ -10,6 +10,9 @@ import numpy as np
 from scope_daemon.arrays import Complexes, Floats
 from scope_daemon.reconstruction.kernels import fused
 
+WIDTH = 0.025
+"""Matter that passes this much less than the glass does counts for a third as much."""
+
 
 def smoothing(side: int, sigma: float) -> Floats:
     """The matrix that blurs one axis of an image."""
@@ -25,13 +28,37 @@ def _decay(exponent: Floats) -> Floats:
 
 
 @fused
+def _clear_glass(image: Complexes, seen: Floats) -> tuple[Floats, Floats]:
+    """The real and imaginary parts of each coarse pixel's wave, as far as it is bright as glass.
+
+    They are taken from finer pixels, or the narrow gaps between thick cells would be lost.
+    """
+    side, step = 2 * len(seen), len(image) // (4 * len(seen))
+    real, imag = np.zeros((side, side), np.float32), np.zeros((side, side), np.float32)
+    for y in range(2 * side):
+        source, row = image[y * step], y // 2
+        for x in range(side):
+            one, other = source[2 * x * step], source[(2 * x + 1) * step]
+            real[row, x] += one.real + other.real
+            imag[row, x] += one.imag + other.imag
+    modulus = np.sqrt(real * real + imag * imag) + np.float32(1e-9)
+    top = np.quantile(modulus[::4, ::4].flatten()[seen[::2, ::2].flatten() > 0], 0.75)
+    dark = np.minimum(modulus / np.float32(top) - np.float32(1), np.float32(0)) / np.float32(WIDTH)
+    weight = (_decay(dark * dark) + np.float32(1e-6)) / modulus
+    real, imag = weight * real, weight * imag
+    return (
+        real[::2, ::2] + real[::2, 1::2] + real[1::2, ::2] + real[1::2, 1::2],
+        imag[::2, ::2] + imag[::2, 1::2] + imag[1::2, ::2] + imag[1::2, 1::2],
+    )
+
+
+@fused
 def glass_phase(image: Complexes, seen: Floats, near: Floats, far: Floats) -> Complexes:
-    """A unit phasor for each pixel of a coarse, square image. `near` and `far` are smoothings."""
-    amplitude = np.sqrt(image.real**2 + image.imag**2) + np.float32(1e-9)
-    real, imag = image.real / amplitude, image.imag / amplitude
-    top = np.quantile(amplitude[::2, ::2].flatten()[seen[::2, ::2].flatten() > 0], 0.75)
-    dark = np.minimum(amplitude / np.float32(top) - np.float32(1), np.float32(0)) / np.float32(0.04)
-    clear = seen * _decay(dark * dark) + np.float32(1e-6)
+    """A unit phasor for each coarse pixel of a square image. `near` and `far` are smoothings."""
+    real, imag = _clear_glass(image, seen)
+    share = np.sqrt(real * real + imag * imag) + np.float32(1e-12)
+    real, imag = real / share, imag / share
+    clear = seen * share + np.float32(1e-6)
     weight = clear
     for caution in np.array([3, 0.3, 0.05, 0.03], np.float32):
         x, y = near @ (weight * real) @ near.T, near @ (weight * imag) @ near.T

@@ -1,9 +1,7 @@
 """Cover a field with overlapping tiles, solve them, and blend them into one image."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from itertools import product
 
@@ -25,7 +23,7 @@ TILE = 256
 MARGIN = 20
 """A tile's outer pixels are spoilt by what lies beyond it, and are left to its neighbour."""
 FEATHER = 16
-BATCH = 4
+BATCH, WORTH_A_GPU = 4, 64
 COARSE = TILE // 4
 GLASS_SCALE = 3.4
 """The reach of phase levelling, in wavelengths over NA."""
@@ -68,34 +66,19 @@ class _Leveller:
         offsets = (np.arange(4) - 1.5) * pixel_um * COARSE / 4
         self._grid = np.stack(np.meshgrid(offsets, offsets), axis=-1)
 
-    def __call__(self, batch: Batch, side: int) -> Iterator[Complexes]:
-        """For each tile, the (COARSE, side) factor that makes its glass 1."""
-        windows = batch.views.window[..., :: TILE // COARSE]
-        glass = (
-            self._glass(batch.points_um[:, None, None] + self._grid) / batch.glass[:, None, None]
-        )
-        for image, (down, across), vignetting in zip(
-            batch.image(COARSE), windows, glass, strict=True
-        ):
-            level = glass_phase(
-                image[:, :COARSE].copy(), np.outer(down, across), *self._smoothings
-            ).conj()
-            level *= cv2.resize(
-                np.clip(vignetting, 0.25, 4).astype(np.float32) ** -0.5, level.shape
-            )
-            yield cv2.resize(level[..., None].view(np.float32), (side, COARSE)).view(np.complex64)[
-                ..., 0
-            ]
+    def __call__(self, batch: Batch, tile: int, image: Complexes) -> Complexes:
+        """The (COARSE, side) factor that makes the glass 1 in a tile's image."""
+        seen = np.outer(*batch.views.window[tile, :, :: TILE // COARSE])
+        level = glass_phase(image, seen, *self._smoothings).conj()
+        vignetting = self._glass(batch.points_um[tile] + self._grid) / batch.glass[tile]
+        level *= cv2.resize(np.clip(vignetting, 0.25, 4).astype(np.float32) ** -0.5, level.shape)
+        pairs = cv2.resize(level[..., None].view(np.float32), (len(image), COARSE))
+        return pairs.view(np.complex64)[..., 0]
 
 
-@cache
-def _solver() -> tuple[Callable[[Batch, int], None], int]:
-    """How tiles are solved, and how many at once: on the GPU if the `gpu` extra is installed."""
-    if (
-        os.environ.get("CUDA_VISIBLE_DEVICES") != ""
-        and find_spec("numba_cuda")
-        and find_spec("cupy")
-    ):
+def _solver(tiles: int) -> tuple[Callable[[Batch, int], None], int]:
+    """How tiles are solved, and how many at once: on a GPU if the `gpu` extra is installed."""
+    if tiles >= WORTH_A_GPU and find_spec("numba_cuda") and find_spec("cupy"):
         from scope_daemon.reconstruction import gpu
 
         if gpu.available():
@@ -122,7 +105,7 @@ def stitch(
     tiles = Tiles(np.zeros((len(rows), len(columns))), np.zeros((len(rows), len(columns))))
 
     moved = np.zeros((len(frames.counts), 3)) if motion is None else motion
-    leveller, (solver, at_once) = _Leveller(frames, level_glass), _solver()
+    leveller, (solver, at_once) = _Leveller(frames, level_glass), _solver(tiles.contrast.size)
 
     def solve(places: Array) -> None:
         corners = np.array([(rows[row][0], columns[column][0]) for row, column in places])
@@ -131,9 +114,9 @@ def stitch(
         solver(batch, passes)
         tiles.unexplained[tuple(places.T)] = batch.unexplained
         tiles.contrast[tuple(places.T)] = np.sqrt(np.median(batch.variance, axis=1))
-        levels = leveller(batch, TILE * factor)
-        for tile, ((row, column), level) in enumerate(zip(places, levels, strict=True)):
+        for tile, (row, column) in enumerate(places):
             (image,) = batch.image(TILE * factor, slice(tile, tile + 1))
+            level = leveller(batch, tile, image)
             blend(image, level, rows[row][1], columns[column][1], field)
         advance(len(places) / tiles.contrast.size)
 

@@ -53,16 +53,16 @@ def _search_focus(guess: Guess, batch: Batch, step: float, reach: int, passes: i
 
 
 def _passes_to_converge(batch: Batch) -> int:
-    """Until a leap gains less than 2%, and then the last pass."""
+    """Until a leap gains less than 3%, and then the last pass."""
     batch.restart()
     batch.leap()
     for leaps in range(2, MAX_PASSES):
         before = float(np.mean(batch.unexplained))
         batch.leap()
-        if np.mean(batch.unexplained) > 0.98 * before and leaps > 2:
+        if np.mean(batch.unexplained) > 0.97 * before and leaps > 2:
             break
     batch.sweep(LAST_RATE)
-    return leaps + 1 + leaps // 10 * 3
+    return leaps + 1
 
 
 def _thick_motion(guess: Guess, batch: Batch) -> Guess:
