@@ -17,6 +17,7 @@ _WORDS = {
     "less_than": "enter less than {lt:,.15g}",
     "less_than_equal": "enter {le:,.15g} or less",
     "int_type": "enter a whole number",
+    "int_parsing": "enter a whole number",
     "int_from_float": "enter a whole number",
     "ip_any_address": "enter an IP address, such as 192.0.2.7",
     "url_parsing": "enter a whole address, such as https://lis.example/fhir",

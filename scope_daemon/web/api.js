@@ -41,7 +41,9 @@ async function request(path, options, patience) {
     return request(path, options, patience);
   }
   const { detail, errors, type } = await response.json().catch(() => ({}));
-  throw new Problem(response.status, detail ?? response.statusText, errors, type === "stale");
+  // The detail names a request's keys, and the errors are worded for people.
+  const words = errors?.map(({ message }) => message).join(" ") || detail || response.statusText;
+  throw new Problem(response.status, words, errors, type === "stale");
 }
 
 /** `body` is sent as JSON, unless it is a file or a form's data. */

@@ -155,7 +155,7 @@ function mark(control, message) {
 }
 
 function refuse(form, { message, errors = [] }) {
-  if (!form.isConnected) return toast(message);
+  if (!form.checkVisibility()) return toast(message);
   const named = (name) =>
     controlsOf(form).find((control) => control.name === name && !control.disabled);
   // A key that lies deep in the request has a field that is named by the end of its path.

@@ -93,7 +93,7 @@ export async function review(signal, scan, { follow }) {
     if (seen.length) await work.decide(seen, decision);
     if (seen.length < wanted.length)
       toast(
-        `${wanted.length - seen.length} of these cells had not been on the screen, and stay undecided.`,
+        `Cells that had not been on the screen stay undecided: ${wanted.length - seen.length}.`,
       );
     if (!seen.length || !decision) return;
     const later = cells().slice(cells().indexOf(byId(seen.at(-1).id)));

@@ -130,7 +130,6 @@ export async function signOff(scan, view, stale) {
       if (error.stale) {
         // This form could only be refused again. What was typed is kept for the next one.
         box.close();
-        box.remove();
         await stale();
       }
       throw error;

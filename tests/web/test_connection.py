@@ -74,6 +74,8 @@ def test_an_address_that_is_cut_or_made_up_gets_plain_words(page, site):
     expect(page.get_by_text("This is not the address of a page.")).to_be_visible()
     page.goto(f"{site.url}/#/scans/0000")
     expect(page.get_by_text("There is no scan with this id.")).to_be_visible()
+    page.goto(f"{site.url}/#/quality/months/last")
+    expect(page.get_by_text("Enter a whole number.")).to_be_visible()
     page.goto(f"{site.url}/#/constructor")
     expect(page.get_by_label("Specimen number")).to_be_visible()
 

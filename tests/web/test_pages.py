@@ -59,7 +59,9 @@ def scan_a_slide(page, daemon):
 
 
 def mark_cells(page, daemon, scan):
-    page.locator(".cell .picture").nth(3).click()
+    undecided = daemon.get(f"/scans/{scan}/review")["cells"][3:25]
+    central = min(undecided, key=lambda cell: np.hypot(cell["x_um"] - 155, cell["y_um"] - 116))
+    page.locator(f"[data-cell='{central['id']}'] .picture").click()
     page.locator("canvas").wait_for()
     look(page, "field")
     press(page, "m")
@@ -87,7 +89,7 @@ def mark_cells(page, daemon, scan):
 
 
 def test_a_slide_goes_from_its_barcode_to_a_signed_report(page, process, tmp_path):
-    daemon = process.start("--manual-stage", sensor="1024x768")
+    daemon = process.start("--manual-stage", sensor="896x672")
     first_start(page, daemon)
     scan = scan_a_slide(page, daemon)
     gallery_seen(page, 1)
@@ -119,18 +121,24 @@ def test_a_slide_goes_from_its_barcode_to_a_signed_report(page, process, tmp_pat
     recording = daemon.folder / "scans" / scan / "recording"
     for later in (*recording.glob("*_001.*"), *recording.glob("*_002.*")):
         later.unlink()
-    page.goto(f"{daemon.url}/#/scans/{daemon.post('/scans', {'specimen_id': 'FAR'})['id']}")
+    order = daemon.post("/scans", {"specimen_id": "27-000413", "patient_id": "P-101"})
+    page.goto(f"{daemon.url}/#/scans/{order['id']}")
     page.get_by_role("button", name="Import a recording").click()
     page.get_by_label("zip file").set_input_files(
         shutil.make_archive(tmp_path / "far", "zip", recording)
     )
-    scan_barcode(page, "FAR")
+    scan_barcode(page, "27-000413")
     page.get_by_role("link", name="Analyses").click()
     page.get_by_role("button", name="Analyse it again").click()
     page.get_by_role("button", name="Use analysis 2").wait_for()
     look(page, "analyses")
     page.get_by_role("button", name="Use analysis 2").click()
     gallery_seen(page, 1)
+
+    daemon.post("/scans", {"specimen_id": "27-000414", "patient_id": "P-102"})
+    page.get_by_role("link", name="Worklist").click()
+    expect(page.locator("tbody tr")).to_have_count(3)
+    look(page, "worklist")
 
 
 def test_a_page_of_another_origin_can_change_and_read_nothing(page, site):

@@ -60,9 +60,9 @@ def test_a_report_that_is_voided_elsewhere_does_not_print_as_final(page, other, 
 def test_the_key_for_printing_asks_first_whether_the_report_still_stands(page, site):
     scan = signed(site, "S-1")
     page.add_init_script("window.print = () => (window.printedOut = true)")
-    visit(page, site, f"scans/{scan}", "technician")
     # A hidden tab asks nothing by itself, which holds open the second between two questions.
-    page.evaluate("void Object.defineProperty(document, 'hidden', {value: true})")
+    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
+    visit(page, site, f"scans/{scan}", "technician")
     site.post(f"/scans/{scan}/void", {"reason": "Wrong slide"})
     page.keyboard.press("Control+p")
     expect(page.locator("#toast")).to_contain_text("has just been changed")

@@ -24,8 +24,9 @@ SLOW_KEYS = """async (keys) => {
   for (const [number, key] of keys.entries()) {
     const event = new KeyboardEvent("keydown", {key, bubbles: true, cancelable: true});
     Object.defineProperty(event, "timeStamp", {value: began + 150 * number});
+    const next = new Promise((done) => setTimeout(done, 150));
     document.activeElement.dispatchEvent(event);
-    await new Promise((done) => setTimeout(done, 150));
+    await next;
   }
 }"""
 
@@ -161,7 +162,8 @@ def test_a_double_tap_is_one_tap_and_two_taps_are_two(tablet, site, scan):
             tablet.locator(f".cell.{name.lower()}").first.wait_for()
             expect(button).not_to_have_attribute("aria-busy", "true")
 
-    visit(tablet, site, f"scans/{scan}").locator(".cell[data-seen]").nth(5).wait_for()
+    visit(tablet, site, f"scans/{scan}")
+    expect(tablet.locator(".cell[data-seen]:nth-child(-n + 4)")).to_have_count(4)
     tap_twice("Gametocyte", 0.35)
     tap_twice("Unsure", 0.5)
     expect(tablet.locator(".cell.unsure")).to_have_count(2)

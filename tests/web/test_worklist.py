@@ -98,7 +98,7 @@ def test_a_barcode_leaves_the_field_that_has_the_keyboard_as_it_was(page, site):
         found = site.get("/scans")["items"][0]["order"]
         return found["patient_id"], found["patient_name"], found["rbc_per_ul"]
 
-    visit(page, site)
+    visit(page, site, "worklist")
     wristband, name = ("identifier", scan_barcode, "P-100"), ("name", type_in, "Osei, Yaw")
     assert order(wristband, name, ("name", scan_barcode, "27-01")) == ("P-100", "Osei, Yaw", None)
     by_hand, count = ("identifier", type_in, "P-200\t"), ("Red cells", type_in, "4500000\t")
