@@ -93,11 +93,11 @@ function changePlan({ id, plan }) {
     const changed = { name, reference_method, criteria, seen };
     return call("PUT", `/comparisons/${id}/plan`, changed).then(refresh);
   }
-  const limit = ([key, [title, unit]]) =>
-    decimal(`${title}, at ${key.startsWith("min") ? "least" : "most"} ${unit}`, key, {
-      required: ["min_positives", "min_negatives"].includes(key),
-      value: plan.criteria[key],
-    });
+  function limit([key, [title, unit]]) {
+    const label = `${title}, at ${key.startsWith("min") ? "least" : "most"} ${unit}`;
+    const slides = ["min_positives", "min_negatives"].includes(key);
+    return (slides ? number : decimal)(label, key, { required: slides, value: plan.criteria[key] });
+  }
   dialog("The laboratory's criteria", "wide", () =>
     form(
       ".stack",

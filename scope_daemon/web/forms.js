@@ -79,8 +79,7 @@ function valuesOf(form) {
     else if (type === "checkbox" && control.hasAttribute("value"))
       values[name] = [...(values[name] ?? []), ...(checked ? [value] : [])];
     else if (type === "checkbox") values[name] = checked;
-    else if (type === "file")
-      values[name] = control.multiple ? [...control.files] : control.files[0];
+    else if (type === "file") values[name] = control.files[0];
     else if (value.trim() === "") values[name] = undefined;
     else values[name] = control.inputMode ? numberIn(control) : value;
   }
