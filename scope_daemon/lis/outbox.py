@@ -89,27 +89,27 @@ class Outbox(Worker):
         return bool(names)
 
     def _drain(self, name: str) -> None:
-        query = select(Delivery).filter_by(destination=name).where(WAITING).order_by(Delivery.id)
+        query = select(Delivery.id, Delivery.specimen_id).filter_by(destination=name).where(WAITING)
         held: set[str] = set()
         try:
             with self._store.read() as session:
-                waiting = session.scalars(query).all()
-            for delivery in waiting:
+                waiting = session.execute(query.order_by(Delivery.id)).all()
+            for number, specimen_id in waiting:
                 if self.stopping or not self._due(name):
                     return
-                specimen = fold(delivery.specimen_id)
-                if specimen in held or not (self._due(delivery.id) and self._send(delivery)):
+                specimen = fold(specimen_id)
+                if specimen in held or not (self._due(number) and self._send(number)):
                     held.add(specimen)
         except (DBAPIError, UnavailableError):
             # A delivery that cannot be recorded will be sent again, which must not be a flood.
             self._not_before[name] = time.monotonic() + LONGEST_WAIT_S
 
-    def _send(self, delivery: Delivery) -> bool:
+    def _send(self, number: int) -> bool:
         """Whether the specimen's later results may follow."""
         from scope_daemon.lis.transports import RefusedError, deliver
 
         with self._store.read() as session:
-            if session.get_one(Delivery, delivery.id).dropped_at:
+            if (delivery := session.get_one(Delivery, number)).dropped_at:
                 return True
             to = _destination(session, delivery.destination)
             reports, informed = _versions(session, delivery)

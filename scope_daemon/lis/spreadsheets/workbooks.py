@@ -23,6 +23,9 @@ MAX_BYTES, MAX_S = 512 << 20, 30
 EXACT_BELOW = 1e15
 """A spreadsheet keeps 15 digits of a number."""
 _PADDING = re.compile(rb'formatCode="(?:&quot;[^&]*&quot;|\\.|-)*00(?:\\.|[-0 ])*"')
+_ODS_PADDING = re.compile(rb'min-integer-digits="(?:[2-9]|\d\d)')
+_XLS_PADDING = re.compile(rb'\x1e\x04.{6}(?:\0(?:"[^"]*"|\\.|-)*00|\x010\x000\0)', re.S)
+"""A FORMAT record whose text begins with two zeros, in one byte a letter or in two."""
 _PERCENT = re.compile(rb'<xf [^>]*numFmtId="(?:9|10)"|formatCode="[^"]*[0#] ?%|type="percentage"')
 Sheets = dict[str, list[list[str]]]
 
@@ -38,7 +41,10 @@ def _part_has(content: bytes, part: str, pattern: re.Pattern[bytes]) -> bool:
 
 def _pads_numbers(content: bytes) -> bool:
     """Whether some cell may show 7 as 007. The library gives only the 7."""
-    return _part_has(content, "xl/styles.xml", _PADDING)
+    if content.startswith(SIGNATURES[1]):
+        return bool(_XLS_PADDING.search(content))
+    parts = {"xl/styles.xml": _PADDING, "content.xml": _ODS_PADDING, "styles.xml": _ODS_PADDING}
+    return any(_part_has(content, part, pattern) for part, pattern in parts.items())
 
 
 def may_show_percentages(content: bytes) -> bool:

@@ -1,9 +1,11 @@
 import csv
 import io
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -69,6 +71,36 @@ def test_a_workbook_gives_its_typed_cells_and_names_its_other_sheets():
         "birth_date": date(1980, 3, 4),
         "fields": 6,
     }
+
+
+def xls(digits):
+    book, file = xlwt.Workbook(), io.BytesIO()
+    sheet = book.add_sheet("List")
+    sheet.write(0, 0, "Specimen ID")
+    sheet.write(1, 0, 7, xlwt.easyxf(num_format_str="0" * digits + ".00" * (digits == 1)))
+    book.save(file)
+    return file.getvalue()
+
+
+def ods(digits):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        cells = ('"string" office:string-value="Specimen ID"', '"float" office:value="7"')
+        rows = "".join(
+            f"<table:table-row><table:table-cell office:value-type={cell}/></table:table-row>"
+            for cell in cells
+        )
+        style = f'<number:number number:min-integer-digits="{digits}"/>'
+        archive.writestr("content.xml", f'{style}<table:table table:name="A">{rows}</table:table>')
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("saved", [xls, ods])
+def test_the_other_workbooks_are_read_and_never_lose_the_zeros_that_they_show(saved):
+    assert [order.specimen_id for order in orders(saved(digits=1))] == ["7"]
+    with pytest.raises(ScopeError, match="leading zeros"):
+        orders(saved(digits=6))
 
 
 def test_whatever_is_not_read_is_named():
