@@ -10,7 +10,7 @@ from scope_daemon.acquisition.imager import Imager
 from scope_daemon.acquisition.planner import next_place
 from scope_daemon.acquisition.survey import Survey, same_view, survey
 from scope_daemon.arrays import Array, Floats
-from scope_daemon.hardware.protocols import Position, Stage
+from scope_daemon.hardware.protocols import MotorStage, Position
 from scope_daemon.recording import Visit
 from scope_daemon.rig import Travel
 
@@ -44,7 +44,7 @@ class Operator(Protocol):
 
 
 def autofocus(
-    imager: Imager, stage: Stage, travel: Travel, start: Position, search: bool
+    imager: Imager, stage: MotorStage, travel: Travel, start: Position, search: bool
 ) -> tuple[Position, float | None]:
     """Returns where the stage is left, and the defocus there, or None if none was measured."""
 
@@ -80,7 +80,7 @@ def _judge(imager: Imager, defocus_um: float | None, operator: Operator) -> tupl
 
 
 def by_motor(
-    imager: Imager, stage: Stage, travel: Travel, visits: list[Visit], operator: Operator
+    imager: Imager, stage: MotorStage, travel: Travel, visits: list[Visit], operator: Operator
 ) -> Iterator[Found]:
     stage.move_to(Position(sum(travel.x_mm) / 2, sum(travel.y_mm) / 2, travel.focus_mm))
     if not imager.exposures_ms:

@@ -33,6 +33,12 @@ def identify(request: Request, token: str | None) -> Caller | None:
     return None
 
 
+async def is_still(caller: Caller, request: Request) -> bool:
+    """For an answer that goes on for a long time, during which its token may be revoked."""
+    bearer = await _bearer(request)
+    return identify(request, bearer.credentials if bearer else None) == caller
+
+
 def require_role(caller: Caller, least: Role) -> None:
     if not caller.role.covers(least):
         allowed = (role for role in Role if role.covers(least))

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from scope_daemon.clinical.actions import Role
 from scope_daemon.clinical.states import ENDED
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.laboratory.worklist import ScanView, get_scan
+from scope_daemon.laboratory.scan_view import ScanView, get_scan
 
 WOKEN_AT_ONCE = 20
 """Between these the event loop serves other requests."""

@@ -68,7 +68,7 @@ class Light(Protocol):
     def off(self) -> None: ...
 
 
-class Stage(Protocol):
+class MotorStage(Protocol):
     def move_to(self, target: Position) -> None:
         """Return once the stage has arrived. A target beyond its travel is refused."""
 
@@ -80,6 +80,6 @@ class Microscope:
     rig: Rig
     camera: Callable[[Cancel], AbstractContextManager[Camera]]
     light: Callable[[Cancel], AbstractContextManager[Light]]
-    stage: Callable[[Cancel], AbstractContextManager[Stage]] | None
+    stage: Callable[[Cancel], AbstractContextManager[MotorStage]] | None
     """None if the slide is moved by hand."""
     frame_pixels: int

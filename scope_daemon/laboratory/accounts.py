@@ -20,8 +20,9 @@ from scope_daemon.laboratory.credentials import (
     hash_password,
     issue,
 )
-from scope_daemon.storage.store import audit, touch
+from scope_daemon.storage.store import touch
 from scope_daemon.storage.tables import Account, Credential
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input, Name
 
 ACCOUNT_NAME = r"^\w[\w.@-]{0,63}$"

@@ -18,9 +18,9 @@ from scope_daemon.laboratory.records import (
     set_order,
     standing,
 )
-from scope_daemon.laboratory.worklist import ScanView, view
-from scope_daemon.storage.store import audit
+from scope_daemon.laboratory.scan_view import ScanView, view
 from scope_daemon.storage.tables import Scan
+from scope_daemon.storage.trail import audit
 
 
 class Amendment(Details):

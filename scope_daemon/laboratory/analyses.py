@@ -28,8 +28,9 @@ from scope_daemon.laboratory.records import (
     scans_numbered,
     standing,
 )
-from scope_daemon.storage.store import audit, touch
+from scope_daemon.storage.store import touch
 from scope_daemon.storage.tables import Acquisition, Analysis, Scan
+from scope_daemon.storage.trail import audit
 
 RECORDED = (State.analysing, State.complete)
 

@@ -15,8 +15,8 @@ from scope_daemon.laboratory import gallery
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import begun, find
 from scope_daemon.laboratory.results import require_complete
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import AnalysedField
+from scope_daemon.storage.trail import audit
 
 OVERVIEWS = 4
 TEMPLATE = files(__package__) / "case.html"

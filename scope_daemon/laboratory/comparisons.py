@@ -24,8 +24,8 @@ from scope_daemon.errors import ConflictError, NotFoundError, ScopeError
 from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import scans_by_number
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Comparison, Scan, SignedReport
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input, LongName, fold
 
 MAX_REFERENCES = 2000

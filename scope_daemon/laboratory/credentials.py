@@ -16,8 +16,9 @@ from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.actions import Role
 from scope_daemon.files import replacing
-from scope_daemon.storage.store import Store, audit
+from scope_daemon.storage.store import Store
 from scope_daemon.storage.tables import Account, Credential
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import fold
 
 FIRST_ACCOUNT, TOKEN_FILE = "admin", "admin.token"

@@ -14,8 +14,9 @@ from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.destinations import Destination
 from scope_daemon.laboratory.records import IS_LATEST, find
 from scope_daemon.storage import tables
-from scope_daemon.storage.store import audit, touch
+from scope_daemon.storage.store import touch
 from scope_daemon.storage.tables import Delivery, Scan, SignedReport
+from scope_daemon.storage.trail import audit
 
 OUTBOX, RETRY = "outbox", "retry"
 """The store's topics for a change to the outbox, and for a reason to try everything at once."""

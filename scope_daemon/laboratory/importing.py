@@ -16,8 +16,8 @@ from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.lifecycle import move
 from scope_daemon.laboratory.records import find_for, order_of, require_one_patient, scans_numbered
 from scope_daemon.laboratory.retention import make_room
+from scope_daemon.laboratory.scan_view import ScanView, view
 from scope_daemon.laboratory.scanning import check_slide
-from scope_daemon.laboratory.worklist import ScanView, view
 from scope_daemon.recording import Recording
 from scope_daemon.recording.folder import FRAMES_NAME, MAX_FIELDS, RIG, SENSOR
 from scope_daemon.storage.tables import Acquisition

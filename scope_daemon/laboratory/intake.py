@@ -24,7 +24,8 @@ from scope_daemon.laboratory.records import (
     set_order,
     standing,
 )
-from scope_daemon.laboratory.worklist import ScanQuery, ScanView, list_scans, view
+from scope_daemon.laboratory.scan_view import ScanView, view
+from scope_daemon.laboratory.worklist import ScanQuery, list_scans
 from scope_daemon.storage.tables import ReceivedOrder, Scan, Specimen
 from scope_daemon.text import fold
 

@@ -6,8 +6,9 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from scope_daemon.clinical.states import ENDED, GIVEN_UP, Event, State, after
-from scope_daemon.storage.store import audit, insert_rows, touch
+from scope_daemon.storage.store import insert_rows, touch
 from scope_daemon.storage.tables import AuditEntry, Scan, Specimen
+from scope_daemon.storage.trail import audit
 
 STAGE = "stage"
 """The store's topic for a scan that takes the stage or leaves it."""

@@ -7,8 +7,8 @@ from scope_daemon.clinical.controls import Lot
 from scope_daemon.clinical.orders import Order
 from scope_daemon.errors import ConflictError, ScopeError
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import ControlLot
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import fold
 
 

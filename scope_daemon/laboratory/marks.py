@@ -21,8 +21,8 @@ from scope_daemon.laboratory.records import (
     require_not_first,
 )
 from scope_daemon.laboratory.review import ReviewView, view
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Scan, ShownCell
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input
 
 Photographer = Callable[[fields.Source, float, float], tuple[bytes, bool]]

@@ -10,8 +10,8 @@ from scope_daemon.clinical.report import Notification
 from scope_daemon.errors import ConflictError, ScopeError
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import begun, find, standing
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Scan, Told
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input, LongName, Remark
 
 SLACK = timedelta(minutes=5)

@@ -10,8 +10,8 @@ from scope_daemon.clinical.states import GIVEN_UP
 from scope_daemon.errors import ConflictError
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.settings import settings_in
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Acquisition, Scan
+from scope_daemon.storage.trail import audit
 
 RESERVE_BYTES = 500_000_000
 """Left free, so that results and reviews can be stored however full of frames the disk is."""

@@ -22,8 +22,8 @@ from scope_daemon.laboratory.records import (
     standing,
 )
 from scope_daemon.laboratory.results import unsigned_report
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Scan
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input
 
 

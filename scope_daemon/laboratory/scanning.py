@@ -24,8 +24,8 @@ from scope_daemon.laboratory.records import (
 )
 from scope_daemon.laboratory.recovery import close_gaps
 from scope_daemon.laboratory.retention import make_room
+from scope_daemon.laboratory.scan_view import ScanView, view
 from scope_daemon.laboratory.settings import settings_in
-from scope_daemon.laboratory.worklist import ScanView, view
 from scope_daemon.recording.folder import MAX_FIELDS
 from scope_daemon.storage.store import touch
 from scope_daemon.storage.tables import Acquisition, Scan

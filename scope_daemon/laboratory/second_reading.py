@@ -22,8 +22,8 @@ from scope_daemon.laboratory.records import begun, find, find_for, require_not_f
 from scope_daemon.laboratory.results import as_signed
 from scope_daemon.laboratory.review import CellDecision
 from scope_daemon.laboratory.settings import settings_in
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Scan
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input, Remark
 
 

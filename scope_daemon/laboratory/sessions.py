@@ -13,8 +13,9 @@ from scope_daemon.laboratory.credentials import (
     issue,
     password_fits,
 )
-from scope_daemon.storage.store import audit, touch
+from scope_daemon.storage.store import touch
 from scope_daemon.storage.tables import Account, Credential
+from scope_daemon.storage.trail import audit
 
 BY_LINK = "link"
 """The label of a sign-in by the printed link, until it has set a password."""

@@ -5,8 +5,8 @@ from sqlalchemy.orm import Session
 from scope_daemon.clinical.settings import SCAN_SIZE, Settings, require_negatives_possible
 from scope_daemon.laboratory.changes import Change
 from scope_daemon.laboratory.context import Laboratory
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Document
+from scope_daemon.storage.trail import audit
 
 
 class SettingsChange(Change, Settings):

@@ -18,8 +18,8 @@ from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import begun, find_for, revise
 from scope_daemon.laboratory.results import as_signed, current_report
 from scope_daemon.laboratory.second_reading import with_readers
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import AuditEntry, Scan, SignedReport
+from scope_daemon.storage.trail import audit
 
 BEST_CELLS = 6
 AUDITED_AS = {"final": "sign", "corrected": "correct", "voided": "void"}

@@ -24,7 +24,6 @@ from scope_daemon.laboratory.records import IS_LATEST
 from scope_daemon.laboratory.review import signed_decisions
 from scope_daemon.reconstruction import FieldImage
 from scope_daemon.recording.tiff import amplitude_and_phase
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import (
     Acquisition,
     Analysis,
@@ -33,6 +32,7 @@ from scope_daemon.storage.tables import (
     ShownCell,
     SignedReport,
 )
+from scope_daemon.storage.trail import audit
 
 MAX_SCANS = 50
 UNREVIEWED = 255

@@ -9,8 +9,8 @@ from scope_daemon.errors import ConflictError
 from scope_daemon.laboratory import comparisons, controls
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.policy import Validation, validation_name
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Document
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input, Name, Remark
 
 

@@ -13,8 +13,8 @@ from scope_daemon.errors import NotFoundError
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.gallery import WHITE_CELL, cells_in
 from scope_daemon.laboratory.records import begun, find, find_for, revise
-from scope_daemon.storage.store import audit
 from scope_daemon.storage.tables import Analysis, Scan, ShownCell
+from scope_daemon.storage.trail import audit
 from scope_daemon.text import Input
 
 

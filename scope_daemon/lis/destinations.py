@@ -10,8 +10,9 @@ from scope_daemon.laboratory.deliveries import RETRY, WAITING, destinations_in, 
 from scope_daemon.laboratory.destinations import Destination
 from scope_daemon.lis.codes import check_codes
 from scope_daemon.storage import tables
-from scope_daemon.storage.store import audit, touch
+from scope_daemon.storage.store import touch
 from scope_daemon.storage.tables import Delivery
+from scope_daemon.storage.trail import audit
 
 SECRETS = {"authorization": "Authorization header", "secret": "secret"}
 

@@ -20,7 +20,7 @@ from scope_daemon.storage import integrity
 from scope_daemon.storage.faults import DAMAGED, DISK_FULL, describe_fault
 from scope_daemon.storage.folder import hold, set_aside
 from scope_daemon.storage.integrity import DATABASE, FORMAT, stored_format
-from scope_daemon.storage.tables import AuditEntry, Base
+from scope_daemon.storage.tables import Base
 from scope_daemon.text import fold
 
 log = structlog.get_logger()
@@ -170,20 +170,3 @@ def touch(session: Session, topic: str) -> None:
 
 def is_writing(session: Session) -> bool:
     return "touched" in session.info
-
-
-def note_export(store: Store, actor: str, action: str) -> None:
-    """Results are most wanted when nothing can be stored, and then the log is the record."""
-    try:
-        with store.write() as session:
-            audit(session, actor, action)
-    except (DBAPIError, UnavailableError):
-        log.warning("could not be put in the audit trail", actor=actor, action=action)
-
-
-def audit(
-    session: Session, actor: str, action: str, scan_id: str | None = None, **detail: Any
-) -> None:
-    session.add(AuditEntry(actor=actor, action=action, scan_id=scan_id, detail=detail))
-    if scan_id:
-        touch(session, scan_id)

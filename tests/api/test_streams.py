@@ -1,9 +1,11 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from sqlalchemy import event
 
 from scope_daemon.clinical.actions import Role
 from scope_daemon.laboratory import scanning
+from tests.support.daemons import until
 
 
 def test_many_streams_read_the_store_once_a_change_and_never_between(lab):
@@ -22,3 +24,16 @@ def test_many_streams_read_the_store_once_a_change_and_never_between(lab):
 
     assert asyncio.run(cancel_while_followed()) == [["waiting_for_slide", "cancelled"]] * 900
     assert len(reads) == 3
+
+
+def test_a_stream_tells_nothing_more_once_its_account_is_disabled(lab):
+    path, token = f"/scans/{lab.post('/scans', {'specimen_id': 'S'})['id']}", lab.token_for("lis")
+    with ThreadPoolExecutor() as pool:
+        stream = pool.submit(lab.get, f"{path}/events", token=token)
+        until(lambda: lab.daemon.streams._followed)
+        lab.call("PATCH", "/accounts/lis", {"disabled": True})
+        lab.post(f"{path}/cancel")
+    assert (b"waiting_for_slide" in stream.result(), b"cancelled" in stream.result()) == (
+        True,
+        False,
+    )

@@ -11,7 +11,7 @@ from scope_daemon.api.daemon import Lab
 from scope_daemon.api.media import Number, takes
 from scope_daemon.laboratory import analyses, importing
 from scope_daemon.laboratory.analyses import AnalysisView
-from scope_daemon.laboratory.worklist import ScanView
+from scope_daemon.laboratory.scan_view import ScanView
 
 router = APIRouter(prefix="/scans/{scan_id}", tags=["analyses"])
 

@@ -16,7 +16,7 @@ from scope_daemon.api.daemon import Lab
 from scope_daemon.api.media import gives
 from scope_daemon.api.routes.scans import IdempotencyKey
 from scope_daemon.errors import ScopeError
-from scope_daemon.laboratory.worklist import ScanView
+from scope_daemon.laboratory.scan_view import ScanView
 from scope_daemon.lis.fhir import intake, served
 from scope_daemon.lis.fhir.elements import MEDIA_TYPE
 from scope_daemon.lis.fhir.orders import ServiceRequest

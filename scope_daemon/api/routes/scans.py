@@ -4,18 +4,19 @@ from collections.abc import AsyncIterable
 from contextlib import aclosing
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Query
+from fastapi import APIRouter, Depends, Header, Query, Request
 from fastapi.sse import EventSourceResponse
 from pydantic import Field, StrictBool
 
-from scope_daemon.api.access import Anyone, Technician, require_role
+from scope_daemon.api.access import Anyone, Technician, is_still, require_role
 from scope_daemon.api.daemon import Lab, Parts
 from scope_daemon.clinical.actions import Action, least_role
 from scope_daemon.clinical.orders import Order
 from scope_daemon.clinical.report import Report
-from scope_daemon.laboratory import amendments, intake, results, scanning, worklist
+from scope_daemon.laboratory import amendments, intake, results, scan_view, scanning, worklist
 from scope_daemon.laboratory.amendments import Amendment
-from scope_daemon.laboratory.worklist import ScanPage, ScanQuery, ScanView
+from scope_daemon.laboratory.scan_view import ScanView
+from scope_daemon.laboratory.worklist import ScanPage, ScanQuery
 from scope_daemon.recording.folder import MAX_FIELDS
 from scope_daemon.text import Input, Name
 
@@ -78,16 +79,20 @@ def look_up_number(specimen_id: Name, caller: Technician, lab: Lab) -> intake.Lo
 @router.get("/{scan_id}")
 async def get_scan(scan_id: str, caller: Anyone, lab: Lab) -> ScanView:
     # A read by key never waits for a writer, and is quicker than a hop to a thread.
-    return worklist.get_scan(lab, scan_id, caller.role)
+    return scan_view.get_scan(lab, scan_id, caller.role)
 
 
 @router.get(
     "/{scan_id}/events", response_class=EventSourceResponse, dependencies=[Depends(get_scan)]
 )
-async def follow_scan(scan_id: str, caller: Anyone, daemon: Parts) -> AsyncIterable[ScanView]:
+async def follow_scan(
+    scan_id: str, request: Request, caller: Anyone, daemon: Parts
+) -> AsyncIterable[ScanView]:
     """The scan at once, and on each change until it has ended."""
     async with aclosing(daemon.streams.follow(scan_id, caller.role)) as changes:
         async for scan in changes:
+            if not await is_still(caller, request):
+                return
             yield scan
 
 
@@ -135,4 +140,4 @@ def cancel_scan(scan_id: str, caller: Anyone, lab: Lab) -> ScanView:
 def confirm_field(scan_id: str, body: NextField, caller: Technician, daemon: Parts) -> ScanView:
     """Answer the scan's `prompt`, on a stage that is moved by hand."""
     daemon.workers.acquisition.answer(scan_id, body.another)
-    return worklist.get_scan(daemon.lab, scan_id, caller.role)
+    return scan_view.get_scan(daemon.lab, scan_id, caller.role)

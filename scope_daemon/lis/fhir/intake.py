@@ -10,8 +10,8 @@ from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.intake import order_scan
 from scope_daemon.laboratory.records import find, order_of
 from scope_daemon.laboratory.results import current_report, signed_reports
+from scope_daemon.laboratory.scan_view import ScanView
 from scope_daemon.laboratory.settings import current_settings
-from scope_daemon.laboratory.worklist import ScanView
 from scope_daemon.lis.fhir import elements, served
 from scope_daemon.lis.fhir.elements import Json
 from scope_daemon.lis.fhir.orders import ServiceRequest

@@ -10,8 +10,8 @@ from sqlalchemy import String, cast, func, select
 from scope_daemon.clinical.report import Report
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.laboratory.records import IS_LATEST
-from scope_daemon.storage.store import note_export
 from scope_daemon.storage.tables import Scan, SignedReport
+from scope_daemon.storage.trail import note_export
 
 EXPORTED = [
     "specimen_id",
