@@ -4,6 +4,7 @@ A colour frame is set against the frame that the green reconstruction predicts f
 The two share their blur and their phase contrast, so what is left of their ratio is stain.
 """
 
+import math
 from functools import cached_property
 from itertools import product
 
@@ -22,7 +23,7 @@ from scope_daemon.reconstruction.kernels import fused
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.threads import in_parallel
 
-BLOCK, MARGIN = 256, 16
+BLOCK, MARGIN = 384, 16
 EDGE = 8
 """Pixels this near the sensor's edge hold light from beyond it, which nothing predicts."""
 SEARCH_UM = np.arange(-8, 8.1, 2)
@@ -85,7 +86,7 @@ class _Block:
         corner: tuple[int, int],
     ) -> None:
         """`field` is the square at the camera's pixels, and `corner` its place on the sensor."""
-        self._rig, self._side = calibration.rig, len(field)
+        self._rig, self._side, self._pages = calibration.rig, len(field), colour.rig.colour_pages
         self.point_um = colour.points_um(*np.add(corner, (self._side - 1) / 2))
         self._rays, self._defocus_um = rays(self._rig, self.point_um), float(focus(self.point_um))
         self._field, self._spectrum = field, to_spectrum(field.copy())
@@ -100,7 +101,7 @@ class _Block:
         return np.asarray(cv2.GaussianBlur(np.abs(self._field), (5, 5), 0.8))
 
     def _predicted(self, page: int, defocus_um: float) -> Floats:
-        light, side = self._rig.colour_pages[page], self._side
+        light, side = self._pages[page], self._side
         optics = self._rig.optics.but(wavelength_um=light.wavelength_um)
         period = light.wavelength_um / self._rig.pixel_um
         bins = (np.fft.fftfreq(side) * period).astype(np.float32)
@@ -167,7 +168,7 @@ class _Block:
             (factor,), constant = self._fit([self._modulus], tint)
             tint += (1 - np.outer(*self._trust)) * (factor * self._modulus + constant - tint)
         # Light from the pupil's edge carries only one side of the spectrum, and so half the stain.
-        sines = np.hypot(*self._rays[0][list(self._rig.colour_pages[page].leds)].T)
+        sines = np.hypot(*self._rays[0][list(self._pages[page].leds)].T)
         gain = 1 / float(np.mean(np.where(sines < 0.8 * self._rig.optics.na, 1, 0.5)))
         return np.asarray(cv2.sepFilter2D(tint, -1, gain * SOFTENING, SOFTENING))
 
@@ -216,7 +217,8 @@ def measure_tint(
     """
     left, top, width, height = crop
     step, pages = len(field) // height, colour.rig.red_and_blue
-    side = min(BLOCK, cv2.getOptimalDFTSize(max(width, height) + 2 * MARGIN))
+    across = math.ceil(max(width, height) / (BLOCK - 2 * MARGIN))
+    side = 64 * math.ceil((max(width, height) / across + 2 * MARGIN) / 64)
     core = side - 2 * MARGIN
     tints = np.empty((2, height, width), np.float32)
 

@@ -20,26 +20,27 @@ from scope_daemon.reconstruction.views import TAPER
 from scope_daemon.threads import in_parallel
 
 TILE = 256
-MARGIN = 20
+MARGIN, NARROW_MARGIN = 20, 12
 """A tile's outer pixels are spoilt by what lies beyond it, and are left to its neighbour."""
-FEATHER = 16
+NARROW_PASSES, NARROW_REACH_PX = 3, 9
+"""The narrow margin does for a thin object, if motion and defocus move light no further."""
 BATCH, WORTH_A_GPU = 4, 64
 COARSE = TILE // 4
 GLASS_SCALE = 3.4
 """The reach of phase levelling, in wavelengths over NA."""
 
 
-def spans(first: int, length: int, factor: int) -> list[tuple[int, Share]]:
+def spans(first: int, length: int, factor: int, margin: int) -> list[tuple[int, Share]]:
     """Starts and shares of the tiles for `length` camera pixels from `first`. Weights sum to 1."""
     slack = length + 2 * TAPER - TILE
-    count = 1 + max(0, -(-slack // (TILE - 2 * MARGIN)))
+    count = 1 + max(0, -(-slack // (TILE - 2 * margin)))
     starts = np.linspace(0, slack, count).round() if count > 1 else np.array([slack // 2])
     starts = starts.astype(int) - TAPER
     seams = [-np.inf, *(starts[1:] + starts[:-1] + TILE) / 2, np.inf]
-    pixels = np.arange(length * factor) / factor
+    pixels, feather = np.arange(length * factor) / factor, margin - TAPER // 2
     result = []
     for start, before, after in zip(starts.tolist(), seams, seams[1:], strict=False):
-        rise, fall = (np.clip((pixels - seam) / FEATHER + 0.5, 0, 1) for seam in (before, after))
+        rise, fall = (np.clip((pixels - seam) / feather + 0.5, 0, 1) for seam in (before, after))
         used = np.flatnonzero(rise - fall)
         low, high = int(used[0]), int(used[-1]) + 1
         weight = (rise - fall)[low:high].astype(np.float32)
@@ -76,6 +77,14 @@ class _Leveller:
         return pairs.view(np.complex64)[..., 0]
 
 
+def _margin(frames: Frames, focus: Surface, motion: Floats, passes: int) -> int:
+    rig = frames.rig
+    defocus_um = np.abs(focus(frames.block_points_um((3, 3)))).max() + np.abs(motion[:, 2]).max()
+    reach_px = defocus_um * np.tan(np.arcsin(rig.optics.na)) / rig.pixel_um
+    reach_px += np.abs(motion[:, :2]).max()
+    return NARROW_MARGIN if passes <= NARROW_PASSES and reach_px <= NARROW_REACH_PX else MARGIN
+
+
 def _solver(tiles: int) -> tuple[Callable[[Batch, int], None], int]:
     """How tiles are solved, and how many at once: on a GPU if the `gpu` extra is installed."""
     if tiles >= WORTH_A_GPU and find_spec("numba_cuda") and find_spec("cupy"):
@@ -100,11 +109,11 @@ def stitch(
     """Solve the crop (left, top, width, height). `advance` gets each share of the work done."""
     factor = upsampling(frames.rig)
     left, top, width, height = crop
-    rows, columns = spans(top, height, factor), spans(left, width, factor)
+    moved = np.zeros((len(frames.counts), 3)) if motion is None else motion
+    margin = _margin(frames, focus, moved, passes)
+    rows, columns = spans(top, height, factor, margin), spans(left, width, factor, margin)
     field = np.zeros((height * factor, width * factor), np.complex64)
     tiles = Tiles(np.zeros((len(rows), len(columns))), np.zeros((len(rows), len(columns))))
-
-    moved = np.zeros((len(frames.counts), 3)) if motion is None else motion
     leveller, (solver, at_once) = _Leveller(frames, level_glass), _solver(tiles.contrast.size)
 
     def solve(places: Array) -> None:

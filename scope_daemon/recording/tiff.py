@@ -18,6 +18,8 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.files import replacing
 from scope_daemon.recording.axes import Layout, find_layout, layouts
 
+STRIP = 16
+"""Rows are worked out as they are written, so that a field is not in memory twice."""
 CHANNELS = ["amplitude", "phase (rad)"]
 NAMESPACE = "scope-daemon"
 """Under which an image's metadata has our own notes."""
@@ -149,5 +151,7 @@ def write_ome(
     path: Path | str, field: Complexes, pixel_um: float, notes: dict[str, Any] | None = None
 ) -> None:
     with replacing(Path(path)) as draft:
-        options = ome_options(pixel_um, notes or {})
-        tifffile.imwrite(draft, amplitude_and_phase(field), ome=True, **options)
+        parts = [field[top : top + STRIP] for top in range(0, len(field), STRIP)]
+        strips = (plane(part).tobytes() for plane in (np.abs, np.angle) for part in parts)
+        layout = {"shape": (2, *field.shape), "dtype": np.float32, "rowsperstrip": STRIP}
+        tifffile.imwrite(draft, strips, ome=True, **layout | ome_options(pixel_um, notes or {}))

@@ -46,6 +46,18 @@ def test_the_tint_is_the_stain_s_wherever_the_colours_are_focused(apart_um, apar
     assert red.std() == pytest.approx(true.std(), rel=0.3)
 
 
+def test_colours_that_part_towards_the_field_s_edge_are_brought_together():
+    rng, shape = np.random.default_rng(2), (192, 2048)
+    built = replace(BUILT, shape=shape, hot_pixels=np.empty((2, 0), int))
+    built = replace(built, colour_scale=(1.0015, 1, 1))
+    frames = built.frames(built.scene(SLIDE.specimen, SLIDE.mounting, LEFT, TOP), Focus(1), rng)
+    colour = built.colour_frames(SLIDE.specimen, SLIDE.mounting, Focus(1), rng, corner=(LEFT, TOP))
+    red = reconstruct(frames, built.described, colour=colour, calibration=green()[1]).tint[0]
+    true = np.subtract(*(SLIDE.specimen.density(LEFT, TOP, 4096, 384, n) for n in (0, 1)))[::2, ::2]
+    for end in (np.s_[:, :300], np.s_[:, -300:]):
+        assert likeness(red[end], true[end]) > 0.9
+
+
 def test_the_picture_has_the_film_s_colours_and_a_cell_s_is_part_of_it():
     image = in_colour()
     rgb, true = picture(image, "amplitude"), 238 * np.exp(-DENSITY)

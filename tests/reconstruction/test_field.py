@@ -9,7 +9,7 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.optics.illumination import edge_distance
 from scope_daemon.reconstruction import Options, reconstruct
 from scope_daemon.reconstruction.frames import Frames
-from scope_daemon.reconstruction.stitching import TILE, spans
+from scope_daemon.reconstruction.stitching import MARGIN, NARROW_MARGIN, TILE, spans
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.simulator.faults import STEADY
 from scope_daemon.simulator.imaging import Focus
@@ -161,10 +161,10 @@ def test_any_frame_size_gives_twice_its_pixels(rows, columns):
     assert np.isfinite(field).all()
 
 
-@given(st.integers(1, 5000), st.integers(2, 4))
-def test_tiles_share_every_pixel_out_once_and_only_neighbours_meet(length, factor):
+@given(st.integers(1, 5000), st.integers(2, 4), st.sampled_from([MARGIN, NARROW_MARGIN]))
+def test_tiles_share_every_pixel_out_once_and_only_neighbours_meet(length, factor, margin):
     total, ends = np.zeros(length * factor), []
-    for _, share in spans(0, length, factor):
+    for _, share in spans(0, length, factor, margin):
         total[share.in_field : share.in_field + len(share.weight)] += share.weight
         assert 0 <= share.in_tile <= TILE * factor - len(share.weight)
         assert len(ends) < 2 or ends[-2] <= share.in_field
