@@ -7,7 +7,9 @@ gives the fringes of the dark-field boundary without a millimetre of padding rou
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import factorial
+from operator import iadd
 
 import cv2
 import numpy as np
@@ -18,6 +20,7 @@ from scope_daemon.optics.fourier import to_image, to_spectrum
 from scope_daemon.optics.illumination import edge_distance, irradiance, past_edge, rays
 from scope_daemon.optics.pupil import aberration_rad, defocus_rad_per_um, phasor
 from scope_daemon.rig import Leds, Optics, Rig
+from scope_daemon.threads import in_parallel
 
 GUARD = 24
 """Camera pixels of the object that are imaged on each side of the sensor."""
@@ -76,6 +79,10 @@ def _fine(coarse: Array) -> Array:
     return fine[STEP:-STEP, STEP:-STEP]
 
 
+def _power(values: Floats, exponent: int) -> Floats:
+    return np.asarray(cv2.pow(values, exponent))
+
+
 class Scene:
     """One field of a thin object from GUARD pixels before it, sampled twice a pixel or more."""
 
@@ -132,12 +139,13 @@ class Scene:
         u, v = (columns * self._bin[0]).astype("f4"), (rows * self._bin[1]).astype("f4")[:, None]
         band = self._spectrum[rows - shift[1]].take(columns - shift[0], axis=1)
         scattered, direct = self._behind_objective(rig, focus, band, shift * self._bin, (u, v))
-        total = np.zeros(self._grid, np.float32)
         cycles = [
             (bins - by) / side
             for bins, by, side in zip((rows, columns), shift[::-1], self._grid, strict=True)
         ]
-        for (x_mm, y_mm, colour), point_px in zip(emitters, points_px, strict=True):
+
+        def emitted(number: int) -> Floats:
+            (x_mm, y_mm, colour), point_px = emitters[number], points_px[number]
             optics = rig.optics.but(wavelength_um=rig.optics.wavelength_um * colour)
             emitter = rig.but(leds=rig.leds.moved(0, x_mm, y_mm, 0), optics=optics)
             x, y = (centre - rays(emitter, np.zeros(2))[0][0] / colour).tolist()
@@ -147,7 +155,9 @@ class Scene:
             wave *= passes
             to_image(wave)
             wave += direct * _fine(past_edge(edge_distance(emitter, self._points_um)[..., 0]))
-            total += np.abs(wave) ** 2
+            return np.square(np.abs(wave))
+
+        total = reduce(iadd, in_parallel(emitted, range(len(emitters))))
         total *= _fine(irradiance(rig, self._points_um)[..., 0] / len(emitters))
         return total[GUARD : GUARD + self._shape[0], GUARD : GUARD + self._shape[1]]
 
@@ -180,13 +190,13 @@ class Scene:
         x, y = directions[..., 0, 0], directions[..., 0, 1]
         direct_rate = defocus_rad_per_um(optics, x, y) - middle
         if terms := next(n for n in range(99) if worst_rad ** (n + 1) < 0.01 * factorial(n + 1)):
-            wave, height, power = to_image(scattered.copy()), _fine(height_um), np.ones_like(rate)
-            for n in range(1, terms + 1):
-                power *= height
-                scattered *= rate
-                scattered *= np.complex64(1j / n)
-                term = to_image(scattered.copy())
-                wave += np.multiply(term, power, out=term)
+            height = _fine(height_um)
+
+            def term(n: int) -> Complexes:
+                wave = to_image(scattered * (_power(rate, n) * np.complex64(1j**n / factorial(n))))
+                return np.multiply(wave, _power(height, n), out=wave)
+
+            wave = reduce(iadd, in_parallel(term, range(terms + 1)))
             # A tilted slide does not turn the direct light, nor the rest against the pupil's edge.
             scattered = to_spectrum(wave * phasor(_fine(-height_um * direct_rate)))
 
