@@ -17,7 +17,10 @@ from scope_daemon.hardware.protocols import (
     Light,
     Microscope,
 )
-from scope_daemon.optics.illumination import irradiance, rays
+from scope_daemon.optics.illumination import (
+    central_sines,
+    irradiance,
+)
 from scope_daemon.reconstruction.focus import (
     defocus_from_all,
     defocus_from_opposites,
@@ -52,7 +55,7 @@ def _bright(frame: Array) -> float:
 
 def _bright_field(rig: Rig) -> list[int]:
     """The LEDs within the aperture. The innermost ring counts even if rig.toml has it outside."""
-    sines = np.linalg.norm(rays(rig, np.zeros(2))[0], axis=-1)
+    sines = central_sines(rig)
     limit = max(rig.optics.na, 1.05 * np.delete(sines, rig.leds.axial).min())
     return np.flatnonzero(sines <= limit).tolist()
 

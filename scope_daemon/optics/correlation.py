@@ -18,6 +18,11 @@ def whitened(spectra: Complexes) -> Complexes:
     return np.asarray(spectra * (np.abs(spectra) + np.float32(1e-20)) ** -0.75)
 
 
+def vertex(before: Floats, middle: Floats, after: Floats) -> Floats:
+    """Where a parabola through three evenly spaced values turns, in steps from the middle one."""
+    return np.asarray((before - after) / (2 * (before - 2 * middle + after) - 1e-30))
+
+
 def best_shifts(cross: Complexes, any_phase: bool = False) -> tuple[Floats, Floats]:
     """For (N, H, W) products A conj(B): how far down and across A lies from B, (N, 2), and by how
     many standard deviations that match beats chance, (N,).
@@ -34,7 +39,7 @@ def best_shifts(cross: Complexes, any_phase: bool = False) -> tuple[Floats, Floa
     between = []
     for step in np.eye(2, dtype=int):
         before, after = (match[each, *((peaks + side * step) % shape).T] for side in (-1, 1))
-        between.append((before - after) / (2 * (before - 2 * top + after) - 1e-30))
+        between.append(vertex(before, top, after))
     return shifts + np.column_stack(between), top / chance
 
 

@@ -20,6 +20,21 @@ def rays(rig: Rig, points_um: Floats) -> tuple[Floats, Floats]:
     return directions_from(rig.leds.xy_mm, rig.leds.distance_mm, points_um)
 
 
+def central_directions(rig: Rig) -> Floats:
+    """(L, 2): the direction cosines at the field's centre."""
+    return rays(rig, np.zeros(2))[0]
+
+
+def central_sines(rig: Rig) -> Floats:
+    """(L,): of each LED's angle to the axis."""
+    return np.asarray(np.linalg.norm(central_directions(rig), axis=1))
+
+
+def parallax_px(rig: Rig) -> Floats:
+    """(L, 2): how far 1 um of defocus moves each frame down and across."""
+    return central_directions(rig)[:, ::-1] / rig.pixel_um
+
+
 def irradiance(rig: Rig, points_um: Floats) -> Floats:
     """(..., L): cos^4 falloff times each LED's brightness."""
     falloff = (1000 * rig.leds.distance_mm / rays(rig, points_um)[1]) ** 4
@@ -48,5 +63,5 @@ def past_edge(distance: Floats) -> Complexes:
 
 def upsampling(rig: Rig) -> int:
     """The smallest whole factor from 2 up whose pixels hold the synthetic aperture."""
-    aperture = rig.optics.na + np.linalg.norm(rays(rig, np.zeros(2))[0], axis=-1).max()
+    aperture = rig.optics.na + central_sines(rig).max()
     return max(2, int(np.ceil(2 * aperture * rig.pixel_um / rig.optics.wavelength_um)))

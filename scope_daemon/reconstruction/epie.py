@@ -5,7 +5,6 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
@@ -19,20 +18,9 @@ from scope_daemon.reconstruction.views import bin_na, block_side, centres_um, pl
 from scope_daemon.rig import Optics
 
 LAST_RATE = 0.6
-"""The last pass takes shorter steps, so that it averages the frames' noise."""
-PLAIN_PASSES = 2
-"""They are all that a thin object needs."""
+"""The last of some plain passes takes shorter steps, so that it averages the frames' noise."""
 BOOSTED_PASSES = 3
 """Doubled steps find a weak object at once, but diverge if they go on."""
-FEW, FIRST_RATE = 6, 1.8
-"""The first leap takes only so many bright frames. A frame corrects a wave's modulus, which is half
-of its error, so a leap's steps are long."""
-LONG_RATE, SHORTENING, EASING_RATE = 1.67, 0.93, 0.9
-"""Later leaps start from the first of these and shorten towards 1, or they would diverge."""
-MOMENTUM = np.float32(0.68)
-DAMPING, FADING, DAMPED_SHARE = 0.47, 0.77, 0.04
-"""Long steps would drive the coarsest phase through whole turns. So the early leaps take this much
-off the frequencies that are under that share of the camera's sampling rate."""
 OPAQUE_CONTRAST = 0.55
 """An axial frame that varies by more than this share shows metal or the like, with sharp edges."""
 
@@ -83,7 +71,6 @@ class Device(NamedTuple):
 class Batch:
     """T tiles of N x N camera pixels, and the estimate of each one's spectrum."""
 
-    _previous: Complexes
     device = Device()
     WORKED_ON = (
         "counts",
@@ -95,7 +82,7 @@ class Batch:
         "_waves",
         "_translucent",
     )
-    """The arrays that `solve` needs on its device."""
+    """The arrays that a solution needs on its device."""
 
     def __init__(self, frames: Frames, calibration: Calibration, corners: Array, size: int) -> None:
         self.rig, self.size = calibration.rig, size
@@ -172,7 +159,10 @@ class Batch:
         watch: Callable[[int, Complexes], None] | None = None,
         steps: Iterable[int] | None = None,
     ) -> None:
-        """One pass over the frames, or these of its steps. `watch` sees each step's change."""
+        """One plain pass over the frames, or else these steps, which are never boosted.
+
+        `watch` sees each step's change, as a spectrum.
+        """
         # A frame that fits far worse than the first, bright ones is wrong, and counts for less.
         rates = np.full_like(self.gains, rate)
         if self._passes > 1:
@@ -181,14 +171,14 @@ class Batch:
             rates *= np.minimum(1, (6 * typical + 1e-12) / (self.misfit + 1e-12))
         boosted = steps is None and self._passes < BOOSTED_PASSES
         for step in range(self.views.order.shape[1]) if steps is None else steps:
-            self._step(step, rates, boosted, watch)
+            self.step(step, rates, boosted, watch)
         self._passes += 1
 
-    def _step(
+    def step(
         self,
         step: int,
         rates: Floats,
-        boosted: bool,
+        boosted: bool = False,
         watch: Callable[[int, Complexes], None] | None = None,
         fit_above: float = 0.3,
     ) -> None:
@@ -211,39 +201,8 @@ class Batch:
             watch(step, waves)
         device.update(waves, self.pupils, views, step, rates, np.float32(boosted or 0.2), spectra)
 
-    def _order(self) -> list[int]:
-        """Later passes end with the first one's frames, which are the brightest."""
-        steps = range(self.views.order.shape[1])
-        few, others = steps[1 : 1 + FEW], steps[1 + FEW :]
-        return [0, *others, *few] if self._passes else [*few]
-
-    def leap(self, easing: bool = False) -> None:
-        """A pass with long steps and momentum, after which the modulus is made smooth.
-
-        The frames show coarse phase only faintly, and from a flat start steep phase turns into dark
-        vortices that ePIE cannot leave. Stain has none, and the phase that is kept carries the
-        spectrum past what the frames hold.
-        """
-        if not self._passes:
-            self.sweep(FIRST_RATE, steps=self._order())
-            self._flatten(self.size)
-            self._previous = self.spectra.copy()
-            return
-        age = self._passes - 1
-        rate = EASING_RATE if easing else 1 + (LONG_RATE - 1) * SHORTENING**age
-        self.sweep(rate, steps=self._order())
-        previous, self._previous = self._previous, self.spectra.copy()
-        self.spectra += MOMENTUM * (self.spectra - previous)
-        if not easing:
-            reach = round(1.2 * DAMPED_SHARE * self.size)
-            bins = np.arange(-reach, reach + 1, like=previous) / (DAMPED_SHARE * self.size)
-            away = bins**2 + bins[:, None] ** 2
-            coarse = slice(self._half - reach, self._half + reach + 1)
-            loss = DAMPING * FADING**age * (away > 0) / (1 + away) ** 2
-            self.spectra[:, coarse, coarse] *= 1 - loss
-        self._flatten(2 * cv2.getOptimalDFTSize(round(1.18 * self._half)))
-
-    def _flatten(self, side: int) -> None:
+    def flatten(self, side: int) -> None:
+        """Make the modulus smooth, on an image of this many pixels a side."""
         images = self.image(side)
         moduli = np.ones_like(images, np.float32, shape=(len(images), side, side + 2))
         self.device.flatten(images.view(np.float32), self._translucent, moduli)
@@ -251,24 +210,14 @@ class Batch:
         for outer, inner in _quarters(side, self._half):
             self.spectra[inner] = images[outer]
 
-    def solve(self, passes: int) -> None:
-        """All but the last pass are leaps. That one puts back the detail that smoothing took."""
-        if passes == 1:
-            return self.sweep(1)
-        for leap in range(1, passes):
-            self.leap(easing=1 < leap == passes - 1)
-        self.sweep(0.7 if passes <= 3 else 0.3, steps=self._order())
-        # Only the axial frame holds the coarse amplitude, so it has the last word.
-        self._step(0, np.ones_like(self.gains), False)
-
     def gains_of_dark_frames(self, count: int) -> Floats:
         """The gains, over nominal, of the first dark frames, as the bright ones predict them."""
         bright = int((self.views.bright > 0.1).sum(axis=1).max())
         for step in [*range(bright)] * 3:
-            self._step(step, np.full_like(self.gains, LAST_RATE), True)
+            self.step(step, np.full_like(self.gains, LAST_RATE), True)
         dark = self.views.order[:, bright : bright + count]
         for step in range(bright, bright + dark.shape[1]):
-            self._step(step, np.zeros_like(self.gains), True, fit_above=-1.0)
+            self.step(step, np.zeros_like(self.gains), True, fit_above=-1.0)
         return np.take_along_axis(self.gains / self.nominal_gains, dark, axis=1)
 
     @property

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
-from scope_daemon.optics.illumination import rays
+from scope_daemon.optics.illumination import central_directions
 from scope_daemon.optics.pupil import ZERNIKE
 from scope_daemon.reconstruction.epie import Batch
 from scope_daemon.reconstruction.kernels import Pupils, Views, fused
@@ -149,7 +149,7 @@ def _equations(batch: Batch, names: tuple[str, ...], pages: Array) -> tuple[Floa
 
 def _unseen_motions(batch: Batch, pages: Array) -> Floats:
     """(6, 3P): those that the object or the focus can stand in for, and then astigmatism's two."""
-    x, y = rays(batch.rig, np.zeros(2))[0][pages].T / batch.rig.optics.na
+    x, y = central_directions(batch.rig)[pages].T / batch.rig.optics.na
     ring = (np.hypot(x, y) > 0.25) * 1.0
     x, y, none = ring * (x - x.mean()), ring * (y - y.mean()), 0 * ring
     patterns = [

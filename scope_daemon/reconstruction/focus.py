@@ -5,14 +5,14 @@ import numpy as np
 from scope_daemon.arrays import Array
 from scope_daemon.findings import Finding
 from scope_daemon.optics.correlation import whitened
-from scope_daemon.optics.illumination import rays
+from scope_daemon.optics.illumination import central_directions
 from scope_daemon.optics.pupil import defocus_rad_per_um, depth_of_field_um, phasor
 from scope_daemon.reconstruction import screening
 from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.geometry import widened
 from scope_daemon.reconstruction.registration import Registration, best_defocus, register
 from scope_daemon.reconstruction.sampling import Sample, spectra
-from scope_daemon.reconstruction.views import bin_na
+from scope_daemon.reconstruction.views import bin_cosines
 from scope_daemon.rig import Rig
 
 RANGE = 12
@@ -30,8 +30,8 @@ def defocus_from_opposites(pair: Array, rig: Rig, page: int) -> float | None:
     frames = Frames(pair, rig.but(camera=rig.camera.but(black_level=0)))
     size = min(512, *pair.shape[1:])
     one, other = spectra(frames, np.arange(2), (np.array(frames.shape) - size) // 2, size)
-    x, y = rays(rig, np.zeros(2))[0][page]
-    u, v = np.meshgrid(*[np.fft.fftfreq(size, 1 / size) * bin_na(rig, size)] * 2)
+    x, y = central_directions(rig)[page]
+    u, v = np.meshgrid(*[bin_cosines(rig, size)] * 2)
     optics, near = rig.optics, np.hypot(u, v) / rig.optics.na
     used = (np.hypot(x + u, y + v) < 0.97 * optics.na) & (near > 0.05) & (near < 0.9)
     u, v, cross = u[used], v[used], whitened(one[used] * other[used].conj())

@@ -11,7 +11,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from scope_daemon.arrays import Array, Floats
-from scope_daemon.optics.illumination import directions_from, rays
+from scope_daemon.optics.illumination import (
+    central_directions,
+    central_sines,
+    directions_from,
+)
 from scope_daemon.reconstruction.edges import Edges, best_of, mean_fit
 from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.rig import Rig
@@ -77,7 +81,7 @@ def _directions(layout_mm: Array, guesses: Floats) -> Floats:
 
 
 def find_edges(frames: Frames, live: Array) -> Edges | None:
-    sines = np.linalg.norm(rays(frames.rig, np.zeros(2))[0], axis=1)
+    sines = central_sines(frames.rig)
     pages = np.intersect1d(
         live, np.flatnonzero(frames.bright() & (sines > 0.25 * frames.rig.optics.na))
     )
@@ -118,7 +122,7 @@ def _possible(rig: Rig, na: float) -> bool:
 def widened(frames: Frames) -> Rig:
     """The rig with an NA that takes in the frames that are plainly bright-field."""
     rig = frames.rig
-    sines = np.linalg.norm(rays(rig, np.zeros(2))[0], axis=1)[frames.bright()]
+    sines = central_sines(rig)[frames.bright()]
     na = max(rig.optics.na, 1.02 * float(np.percentile(np.r_[0, sines], 75)))
     return (
         rig.but(optics=rig.optics.but(na=na))
@@ -163,7 +167,7 @@ def _scaled(rig: Rig, given: Rig, edges: Edges) -> Rig:
     value of rig.toml, or of none, is preferred to a fault of both."""
 
     def fit(na: float) -> Floats:
-        return edges.far_fit(rays(with_na(rig, na), np.zeros(2))[0][edges.pages], na)
+        return edges.far_fit(central_directions(with_na(rig, na))[edges.pages], na)
 
     nas = [na for na in (given.optics.na * SCALES).tolist() if _possible(given, na)]
     fits = np.array([fit(na) for na in nas])

@@ -15,7 +15,7 @@ import numba.cuda
 import numpy as np
 
 from scope_daemon.arrays import Complexes
-from scope_daemon.reconstruction import kernels
+from scope_daemon.reconstruction import kernels, leaps
 from scope_daemon.reconstruction.epie import Batch, Device
 
 cuda: Any = numba.cuda
@@ -110,7 +110,7 @@ def solve(batch: Batch, passes: int) -> None:
     for name in Batch.WORKED_ON:
         setattr(twin, name, _each_array(getattr(batch, name), cupy.asarray))
     twin.device = _device()
-    twin.solve(passes)
+    leaps.solve(twin, passes)
     batch.spectra, batch.gains, batch.misfit = map(
         cupy.asnumpy, (twin.spectra, twin.gains, twin.misfit)
     )

@@ -7,8 +7,9 @@ import numpy as np
 from scope_daemon.arrays import Array, Floats
 from scope_daemon.optics.pupil import ZERNIKE, depth_of_field_um
 from scope_daemon.reconstruction.calibration import Calibration
-from scope_daemon.reconstruction.epie import LAST_RATE, PLAIN_PASSES, Batch
+from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.epry import newton_step
+from scope_daemon.reconstruction.leaps import PLAIN_PASSES, solve
 from scope_daemon.reconstruction.sampling import Sample
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.rig import Rig
@@ -57,7 +58,7 @@ class Guess:
     def misfits(self, batch: Batch, passes: int) -> Floats:
         """(T,): of a whole solution from a flat object."""
         self.aim(batch).restart()
-        batch.solve(passes)
+        solve(batch, passes)
         return batch.unexplained
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.findings import Finding
-from scope_daemon.optics.illumination import rays
+from scope_daemon.optics.illumination import central_directions, central_sines
 from scope_daemon.reconstruction.sampling import Sample
-from scope_daemon.reconstruction.views import bin_na
+from scope_daemon.reconstruction.views import bin_cosines
 from scope_daemon.rig import Rig
 
 BAND, FINE_BAND = (0.4, 1.1), (1.0, 1.5)
@@ -38,7 +38,7 @@ def wrong_order(message: str) -> list[Finding]:
 class Lighting:
     def __init__(self, sample: Sample) -> None:
         self._sample, rig = sample, sample.frames.rig
-        bins = np.fft.fftfreq(sample.size, 1 / sample.size) * bin_na(rig, sample.size)
+        bins: Array = bin_cosines(rig, sample.size)
         self._bins = (bins + 1j * bins[:, None]).ravel() / rig.optics.na
         self.pages = sample.pages[sample.frames.bright()[sample.pages]]
 
@@ -71,7 +71,7 @@ class Lighting:
 
     def against(self, rig: Rig) -> tuple[Array, Complexes, Array]:
         """The plainly oblique pages, with their seen and their expected leans as unit numbers."""
-        expected = (rays(rig, np.zeros(2))[0][self.pages] @ [1, 1j] / rig.optics.na) ** 2
+        expected = (central_directions(rig)[self.pages] @ [1, 1j] / rig.optics.na) ** 2
         expected -= expected.mean()
         known = (np.abs(self.leans) > 0.7 * OBLIQUE) & (np.abs(expected) > 0.6)
         known &= self.telling
@@ -80,7 +80,7 @@ class Lighting:
 
     def faults(self, given: Rig, fitted: Rig, unexplained: float) -> list[Finding]:
         """`unexplained` is the solver's misfit under the fitted rig."""
-        sines = np.linalg.norm(rays(given, np.zeros(2))[0][self.pages], axis=1) / given.optics.na
+        sines = central_sines(given)[self.pages] / given.optics.na
         if (sines > 0.6).sum() < 4 or self._sample.size < 64:
             return []
         leans, axial = (

@@ -12,7 +12,12 @@ import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.correlation import whitened
-from scope_daemon.optics.illumination import edge_distance, rays
+from scope_daemon.optics.illumination import (
+    central_directions,
+    central_sines,
+    edge_distance,
+    rays,
+)
 from scope_daemon.optics.pupil import (
     ZERNIKE,
     aberration_rad,
@@ -21,7 +26,7 @@ from scope_daemon.optics.pupil import (
     zernike,
 )
 from scope_daemon.reconstruction.sampling import Sample
-from scope_daemon.reconstruction.views import bin_na
+from scope_daemon.reconstruction.views import bin_cosines, bin_na
 from scope_daemon.rig import Rig
 
 MOST_PAGES = 16
@@ -36,7 +41,7 @@ class Pairs:
     def __init__(self, sample: Sample, rig: Rig, pages: Array) -> None:
         optics, self.size, step = rig.optics, sample.size, bin_na(rig, sample.size)
         self.pages = pages
-        bins = (np.fft.fftfreq(self.size, 1 / self.size) * step).astype(np.float32)
+        bins = bin_cosines(rig, self.size)
         near = np.hypot(bins, bins[:, None]).ravel() / optics.na
         self.band = np.flatnonzero((near > BAND[0]) & (near < BAND[1]))
         u, v = bins[self.band % self.size], bins[self.band // self.size]
@@ -96,8 +101,7 @@ class Pairs:
 
 def paired_pages(sample: Sample, rig: Rig, live: Array) -> Array:
     """In the order of their angles."""
-    directions = rays(rig, np.zeros(2))[0]
-    sine = np.linalg.norm(directions, axis=1)
+    directions, sine = central_directions(rig), central_sines(rig)
     bright = edge_distance(rig, sample.points_um).max(axis=0) > 0
     pages = np.intersect1d(live, np.flatnonzero(bright & (sine > 0.25 * rig.optics.na)))
     pages = np.intersect1d(pages[pages != rig.leds.axial], sample.pages)

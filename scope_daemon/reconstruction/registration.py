@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from scope_daemon.arrays import Array, Complexes, Floats, Mask
-from scope_daemon.optics.correlation import best_shifts
-from scope_daemon.optics.illumination import rays
+from scope_daemon.optics.correlation import best_shifts, vertex
+from scope_daemon.optics.illumination import parallax_px
 from scope_daemon.optics.pupil import (
     ZERNIKE,
     depth_of_field_um,
@@ -152,7 +152,7 @@ def best_defocus(
     peaks = agreement[:, 1:-1].argmax(axis=1) + 1
     before, top, after = np.take_along_axis(agreement, peaks[:, None] + [-1, 0, 1], 1).T
     strengths = top / (np.linalg.norm(crosses, axis=1) + 1e-30)
-    between = (before - after) / (2 * (before - 2 * top + after) - 1e-30)
+    between = vertex(before, top, after)
     clear = (strengths > MATCHED) & (top >= np.maximum(before, after))
     return np.where(clear, (peaks + between - reach) * span_um / FOCUS_STEPS, np.nan), strengths
 
@@ -198,7 +198,7 @@ def register(sample: Sample, rig: Rig, live: Array, fit_pupil: bool = False) -> 
     if sizes.max() < 2:
         return nothing
     joined = groups == sizes.argmax()
-    directions = rays(rig, np.zeros(2))[0][pages, ::-1] / rig.pixel_um
+    directions = parallax_px(rig)[pages]
     directions = (directions - directions[joined].mean(axis=0)) * joined[:, None]
     parameters[DEFOCUS] = np.vdot(directions, shifts_px) / np.vdot(directions, directions)
     own = parameters[SHARED:].reshape(-1, 3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.correlation import faded_spectra
+from scope_daemon.optics.illumination import central_sines
 from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.views import centres_um
 from scope_daemon.threads import in_parallel
@@ -83,8 +84,7 @@ class Sample:
     @cached_property
     def pages(self) -> Array:
         rig = self.frames.rig
-        away_mm = np.linalg.norm(rig.leds.xy_mm, axis=1)
-        from_edge = np.abs(away_mm / np.hypot(away_mm, rig.leds.distance_mm) - 0.9 * rig.optics.na)
+        from_edge = np.abs(central_sines(rig) - 0.9 * rig.optics.na)
         return np.union1d(np.argsort(from_edge)[:MOST_PAGES], [self.frames.axial])
 
     def index_of(self, pages: Array | int) -> Array:

@@ -11,7 +11,7 @@ from scope_daemon.findings import Finding
 from scope_daemon.optics.correlation import faded_spectra
 from scope_daemon.optics.illumination import rays
 from scope_daemon.reconstruction.epie import Batch
-from scope_daemon.reconstruction.views import TAPER, bin_na
+from scope_daemon.reconstruction.views import TAPER, bin_cosines
 
 BAND = (0.55, 1.1)
 """In NA."""
@@ -39,7 +39,7 @@ def _kept_detail(batch: Batch) -> float | None:
     inner = np.s_[..., TAPER:-TAPER, TAPER:-TAPER]
     seen = (batch.counts[:, pages] * batch.gains[:, pages, None, None] ** 2).swapaxes(0, 1)
     seen, expected = faded_spectra(np.stack([seen[inner], batch.predicted(pages)[inner] ** 2]))
-    bins = np.fft.fftfreq(seen.shape[-1]) * batch.size * bin_na(rig, batch.size) / rig.optics.na
+    bins = bin_cosines(rig, seen.shape[-1]) / rig.optics.na
     grid = (bins + 1j * bins[:, None]).astype(np.complex64)
     band = (np.abs(grid) > BAND[0]) & (np.abs(grid) < BAND[1])
     led = directions[np.ix_(tiles, pages)].T[..., None].astype(np.complex64)

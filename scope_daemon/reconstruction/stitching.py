@@ -10,6 +10,7 @@ import numpy as np
 
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.illumination import upsampling
+from scope_daemon.reconstruction import leaps
 from scope_daemon.reconstruction.calibration import Calibration
 from scope_daemon.reconstruction.epie import Batch
 from scope_daemon.reconstruction.frames import Frames
@@ -92,7 +93,7 @@ def _solver(tiles: int) -> tuple[Callable[[Batch, int], None], int]:
 
         if gpu.available():
             return gpu.solve, gpu.BATCH
-    return Batch.solve, BATCH
+    return leaps.solve, BATCH
 
 
 def stitch(

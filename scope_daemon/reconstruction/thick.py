@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from scope_daemon.optics.illumination import rays
+from scope_daemon.optics.correlation import vertex
+from scope_daemon.optics.illumination import parallax_px
 from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.epry import newton_step
 from scope_daemon.reconstruction.guess import SETTLED, Guess
 from scope_daemon.reconstruction.leak import missing_defocus_um
+from scope_daemon.reconstruction.leaps import leaps
 from scope_daemon.reconstruction.surface import Surface
 
 THICK = 0.45
@@ -47,7 +49,8 @@ def _search_focus(guess: Guess, batch: Batch, step: float, reach: int, passes: i
     )
     best = misfits.argmin(axis=0).clip(1, 2 * reach - 1)
     before, least, after = np.take_along_axis(misfits, best + np.arange(-1, 2)[:, None], 0) ** 2
-    between = (before - after) / np.maximum(2 * (before - 2 * least + after), 1e-9)
+    downhill = np.sign(before - after)
+    between = np.where(before + after > 2 * least, vertex(before, least, after), downhill)
     found_um = focus(batch.points_um) + offsets_um[best] + step_um * between.clip(-1, 1)
     return replace(guess, focus=Surface.fit(batch.points_um, found_um, 0.1 * guess.depth_um))
 
@@ -55,14 +58,13 @@ def _search_focus(guess: Guess, batch: Batch, step: float, reach: int, passes: i
 def _passes_to_converge(batch: Batch) -> int:
     """Until a leap gains less than 3%, and then the last pass."""
     batch.restart()
-    batch.leap()
-    for leaps in range(2, MAX_PASSES):
-        before = float(np.mean(batch.unexplained))
-        batch.leap()
-        if np.mean(batch.unexplained) > 0.97 * before and leaps > 2:
+    before = np.inf
+    for count in leaps(batch, MAX_PASSES):
+        if (now := np.mean(batch.unexplained)) > 0.97 * before and count > 2:
             break
+        before = now
     batch.sweep(LAST_RATE)
-    return leaps + 1
+    return count + 1
 
 
 def _thick_motion(guess: Guess, batch: Batch) -> Guess:
@@ -96,7 +98,7 @@ def _axial_on_trend(guess: Guess) -> Guess:
 def _in_own_focus(guess: Guess, batch: Batch) -> Guess:
     """Shake leaves the focus uncertain, and 0.2 um of that can hide a dry film's parasites. The
     more the bench shook, the more the estimate is believed over the frames' shifts."""
-    outwards = rays(guess.rig, np.zeros(2))[0][:, ::-1] / guess.rig.pixel_um
+    outwards = parallax_px(guess.rig)
     shake_px = guess.motion[guess.moving, :2].std(axis=0).mean()
     doubt = (shake_px / np.linalg.norm(outwards[guess.moving]) / (LEAK_DOUBT * guess.depth_um)) ** 2
     if (trust := doubt / (1 + doubt)) < 0.3:

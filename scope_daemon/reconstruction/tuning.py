@@ -15,11 +15,11 @@ import numpy as np
 
 from scope_daemon.arrays import Array
 from scope_daemon.optics.correlation import best_shifts, faded_spectra, whitened
-from scope_daemon.optics.illumination import rays
+from scope_daemon.optics.illumination import central_sines, parallax_px
 from scope_daemon.optics.pupil import depth_of_field_um
 from scope_daemon.reconstruction import brightness
 from scope_daemon.reconstruction.calibration import Calibration
-from scope_daemon.reconstruction.epie import LAST_RATE, PLAIN_PASSES, Batch
+from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.geometry import (
     find_edges,
     fit_geometry,
@@ -28,6 +28,7 @@ from scope_daemon.reconstruction.geometry import (
     widened,
 )
 from scope_daemon.reconstruction.guess import Guess, settle
+from scope_daemon.reconstruction.leaps import PLAIN_PASSES, solve
 from scope_daemon.reconstruction.registration import MATCHED, Registration, register
 from scope_daemon.reconstruction.sampling import Sample
 from scope_daemon.reconstruction.stitching import TILE
@@ -94,14 +95,14 @@ def _with_dark_frames_placed(guess: Guess, paired: Array, fit_focus: bool) -> Gu
     if not len(dark) or not paired.any():
         return guess
     calibration = replace(guess.calibration, dead_pages=(*guess.calibration.dead_pages, *dark))
-    (batch := replace(guess, calibration=calibration).batch()).solve(PLAIN_PASSES + 1)
+    solve(batch := replace(guess, calibration=calibration).batch(), PLAIN_PASSES + 1)
     seen = np.sqrt(np.maximum(batch.counts[:, dark], 0)).swapaxes(0, 1)
     one, other = whitened(faded_spectra(np.stack([seen, batch.predicted(dark)])))
     shifts_px, strengths = best_shifts((one * other.conj()).sum(axis=1))
     motion = guess.motion.copy()
     motion[dark, :2] += shifts_px * (strengths > 2 * MATCHED)[:, None]
     # As in registration, what moves the frames along their LEDs' directions is the focus.
-    outwards = rays(guess.rig, np.zeros(2))[0][:, ::-1] / guess.rig.pixel_um
+    outwards = parallax_px(guess.rig)
     centred = outwards[guess.moving] - outwards[guess.moving].mean(axis=0)
     by_um = fit_focus * float(
         np.vdot(centred, motion[guess.moving, :2]) / np.vdot(centred, centred)
@@ -144,7 +145,7 @@ def tune(
         guess = settle(guess, batch, fit_focus, fit_pupil)
         passes = np.interp(np.median(batch.unscattered), *PASSES_BY_UNSCATTERED_SHARE)
         guess = replace(guess, passes=round(passes))
-    sines = np.linalg.norm(rays(guess.rig, np.zeros(2))[0], axis=1) / guess.rig.optics.na
+    sines = central_sines(guess.rig) / guess.rig.optics.na
     if np.median(np.abs(sines - 1)) > OFF_EDGE:
         guess = replace(guess, passes=max(guess.passes, OFF_EDGE_PASSES))
     if fit_brightness:

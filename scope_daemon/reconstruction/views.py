@@ -20,6 +20,11 @@ def bin_na(rig: Rig, size: int) -> float:
     return rig.optics.wavelength_um / (rig.pixel_um * size)
 
 
+def bin_cosines(rig: Rig, size: int) -> Floats:
+    """(size,): each bin along one axis of a tile's spectrum, from zero frequency round."""
+    return (np.fft.fftfreq(size, 1 / size) * bin_na(rig, size)).astype(np.float32)
+
+
 def block_side(rig: Rig, size: int) -> int:
     """The side of the block that holds the pupil, and the direct light just outside it."""
     radius = rig.optics.na / bin_na(rig, size)

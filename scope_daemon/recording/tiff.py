@@ -153,5 +153,9 @@ def write_ome(
     with replacing(Path(path)) as draft:
         parts = [field[top : top + STRIP] for top in range(0, len(field), STRIP)]
         strips = (plane(part).tobytes() for plane in (np.abs, np.angle) for part in parts)
-        layout = {"shape": (2, *field.shape), "dtype": np.float32, "rowsperstrip": STRIP}
+        layout: dict[str, Any] = {
+            "shape": (2, *field.shape),
+            "dtype": np.float32,
+            "rowsperstrip": STRIP,
+        }
         tifffile.imwrite(draft, strips, ome=True, **layout | ome_options(pixel_um, notes or {}))

@@ -17,7 +17,13 @@ import numpy as np
 from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.correlation import ramps
 from scope_daemon.optics.fourier import to_image, to_spectrum
-from scope_daemon.optics.illumination import edge_distance, irradiance, past_edge, rays
+from scope_daemon.optics.illumination import (
+    central_directions,
+    edge_distance,
+    irradiance,
+    past_edge,
+    rays,
+)
 from scope_daemon.optics.pupil import aberration_rad, defocus_rad_per_um, phasor
 from scope_daemon.rig import Leds, Optics, Rig
 from scope_daemon.threads import in_parallel
@@ -129,7 +135,7 @@ class Scene:
         self, led: int, focus: Focus, emitters: Sequence[tuple[float, ...]], points_px: Floats
     ) -> Floats:
         rig = self._alone(led)
-        centre = rays(rig, np.zeros(2))[0][0]
+        centre = central_directions(rig)[0]
         shift = np.round(centre / self._bin).astype(int)
         # Waves are held without their mean slope, so each bin's place in the pupil is shifted.
         rows, columns = (
@@ -148,7 +154,7 @@ class Scene:
             (x_mm, y_mm, colour), point_px = emitters[number], points_px[number]
             optics = rig.optics.but(wavelength_um=rig.optics.wavelength_um * colour)
             emitter = rig.but(leds=rig.leds.moved(0, x_mm, y_mm, 0), optics=optics)
-            x, y = (centre - rays(emitter, np.zeros(2))[0][0] / colour).tolist()
+            x, y = (centre - central_directions(emitter)[0] / colour).tolist()
             passes = (u - x) ** 2 < (optics.na / colour) ** 2 - (v - y) ** 2
             wave = ramps(point_px + focus.shift_px, *cycles)
             wave *= scattered
