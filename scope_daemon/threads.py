@@ -13,15 +13,21 @@ from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
     """Have glibc keep freed memory for the next tile or field. Faulting it in again can cost as
     much as the arithmetic that is done in it."""
-    if platform.libc_ver()[0] == "glibc":
+    if GLIBC:
         for option, value in ((M_TRIM_THRESHOLD, 2**31 - 1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
-            ctypes.CDLL(None).mallopt(option, value)
+            GLIBC.mallopt(option, value)
+
+
+def return_freed_memory() -> None:
+    if GLIBC:
+        GLIBC.malloc_trim(0)
 
 
 @cache

@@ -60,7 +60,7 @@ def _passes_to_converge(batch: Batch) -> int:
     batch.restart()
     before = np.inf
     for count in leaps(batch, MAX_PASSES):
-        if (now := np.mean(batch.unexplained)) > 0.97 * before and count > 2:
+        if (now := float(np.mean(batch.unexplained))) > 0.97 * before and count > 2:
             break
         before = now
     batch.sweep(LAST_RATE)

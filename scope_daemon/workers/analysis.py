@@ -13,6 +13,7 @@ from scope_daemon.laboratory import analyses
 from scope_daemon.laboratory.context import Laboratory
 from scope_daemon.reconstruction.field import warm_up
 from scope_daemon.storage.faults import describe_fault
+from scope_daemon.threads import return_freed_memory
 from scope_daemon.workers import jobs
 from scope_daemon.workers.processes import Helper
 from scope_daemon.workers.worker import Worker
@@ -52,7 +53,10 @@ class AnalysisWorker(Worker):
         return True
 
     def _analyse(self, work: analyses.Work) -> FieldAnalysis | None:
-        if work.field is None:
+        if work.field is None:  # The slide's last field is done.
+            return_freed_memory()
+            with suppress(BrokenProcessPool):
+                self.helper.call(return_freed_memory)
             return None
         folder = self._lab.store.recording_folder(work.scan_id)
         for _ in range(MOST_DEATHS):
