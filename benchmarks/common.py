@@ -37,6 +37,12 @@ def full_fields(cache):
     )
 
 
+def dry_fields(cache):
+    """The same slide's first four fields, with no mountant."""
+    options = ("--sensor", "4104x3006", "--fields", 4, "--seed", 21, "--colour", "--phase-rad", 4)
+    return synthesized(cache / "dry", *options)
+
+
 def first_fields(recording, count, colour=True):
     """A recording of another's first fields."""
     folder = recording.with_name(f"{recording.name}-{count}-{'colour' if colour else 'green'}")
@@ -78,12 +84,12 @@ class Memory:
         return self.gigabytes
 
 
-def measured(*options, cores=None):
+def measured(*options, cores=None, command=COMMAND):
     """Run scope-daemon. Returns its output, seconds, CPU-seconds and peak gigabytes."""
     pin = ["taskset", "-c", cores] if cores else []
     began = time.perf_counter()
     with subprocess.Popen(
-        [*pin, *COMMAND, *map(str, options)], stdout=-1, stderr=subprocess.DEVNULL
+        [*pin, *command, *map(str, options)], stdout=-1, stderr=subprocess.DEVNULL
     ) as child:
         printed = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)

@@ -139,10 +139,13 @@ def main():
     print(f"One core {one:.2f} s, two {both:.2f} s: {one / both:.2f} times")
     if not (folder := options.cache / "real-cells").exists():
         Recording.create(folder, NOMINAL_RIG).write(0, frames, FieldNotes())
-    _, seconds, _, gigabytes = measured(
-        "reconstruct", folder / "field_000.tif", "-o", options.cache / "out.ome.tif"
+    command = ("reconstruct", folder / "field_000.tif", "-o", options.cache / "out.ome.tif")
+    _, seconds, cpu, gigabytes = min((measured(*command) for _ in range(3)), key=lambda run: run[2])
+    peer = ptylab_seconds_a_field(frames, NOMINAL_RIG)
+    print(
+        f"The command, files included: {seconds:.1f} s, {cpu:.1f} CPU-s, {gigabytes:.2f} GB. "
+        f"PtyLab takes {peer:.0f} CPU-s: {peer / cpu:.1f} times"
     )
-    print(f"The command, files included: {seconds:.1f} s, {gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":
