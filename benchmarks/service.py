@@ -87,13 +87,14 @@ async def status_calls(process, scan_id, clients=50, seconds=8):
     )
 
 
-def pages(page, process, heavy):
+def pages(page, process, heavy, whole):
+    """`heavy` waits for its review, and `whole` is the signed scan with frames."""
     ready = {
         "worklist": "tbody tr",
         f"scans/{heavy}/review": ".cell img",
-        f"scans/{heavy}/report": ".sheet",
-        f"scans/{heavy}/fields": ".map img",
-        f"scans/{heavy}/white": ".gallery",
+        f"scans/{whole}/report": ".sheet",
+        f"scans/{whole}/fields": ".map img",
+        f"scans/{whole}/white": ".gallery",
         "quality": ".halves",
         "deliveries": ".empty",
         "admin": "tbody tr",
@@ -106,7 +107,7 @@ def pages(page, process, heavy):
             "image.complete) && performance.now()"
         )
         print(
-            f"Page {address.replace(heavy, 'ID')}, loaded afresh: "
+            f"Page {address.split('/')[-1]}, loaded afresh: "
             f"{page.wait_for_function(shown).json_value():.0f} ms"
         )
 
@@ -141,18 +142,20 @@ def main():
             f"{time.perf_counter() - began:.0f} s, {memory.stop():.2f} GB",
             flush=True,
         )
-        review(process, scan["id"])
+        review(process, whole := scan["id"])
         kept = stored_bytes(process.folder) - stored
         print(f"Kept without frames: {kept / 1e6:.1f} MB, {kept * 40 * 365 / 1e9:.0f} GB a year")
         copy = Path(scratch) / "backup"
         print(f"backup: {measured('backup', copy, '--data-dir', process.folder)[1]:.1f} s")
         shutil.rmtree(copy)
 
-        scan = process.post("/scans", {"specimen_id": "BUSY", "slide_loaded": True, "fields": 10})
+        scan = process.post(
+            "/scans", {"specimen_id": "BUSY", "slide_loaded": True, "fields": options.fields}
+        )
         process.wait(scan["id"], "analysing")
         with ThreadPoolExecutor() as apart:  # Playwright has this thread's event loop.
             apart.submit(asyncio.run, status_calls(process, scan["id"])).result()
-        pages(page, process, heavy)
+        pages(page, process, heavy, whole)
         print(f"The other scan was still {process.get('/scans/' + scan['id'])['state']}.")
         scan = process.post("/scans", {"specimen_id": "CANCEL", "slide_loaded": True})
         time.sleep(2)
