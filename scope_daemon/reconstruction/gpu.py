@@ -19,7 +19,7 @@ from scope_daemon.reconstruction import kernels, leaps
 from scope_daemon.reconstruction.epie import Batch, Device
 
 cuda: Any = numba.cuda
-ACROSS, DOWN = 32, 16
+ACROSS, DOWN = 32, 8
 BATCH = 32
 
 
