@@ -86,7 +86,7 @@ def _transform(function: Callable[..., Complexes], norm: str) -> Callable[[Compl
 
 @cache
 def _device() -> Device:
-    warnings.filterwarnings("ignore", "Grid size")
+    warnings.filterwarnings("ignore", ".*Grid size")
     names = dict(vars(kernels))
     for function in (each_tile, each_row, each_column, each, wait, summed):
         names[function.__name__] = cuda.jit(device=True)(function)
