@@ -11,7 +11,7 @@ from scope_daemon.cli.common import DATA_DIR, DataDir
 def backup(
     target: Annotated[Path, Argument(help="A new folder.")],
     data_dir: DataDir = DATA_DIR,
-    frames: Annotated[bool, Option(help="Include finished scans' frames, 5 GB a slide.")] = True,
+    frames: Annotated[bool, Option(help="Include finished scans' frames, 6 GB a slide.")] = True,
 ) -> None:
     """Copy the data folder, even while the daemon runs, and verify the copy."""
     from scope_daemon.storage import backup

@@ -50,6 +50,10 @@ def _files(folder: Path) -> list[Path]:
     return [name for name in found if not any(part.startswith(_NOT_COPIED) for part in name.parts)]
 
 
+def _named(folder: Path, pattern: str) -> set[Path]:
+    return {path.relative_to(folder) for path in folder.glob(pattern)}
+
+
 def _copy_files(names: Iterable[Path], folder: Path, target: Path) -> None:
     for name in names:
         (copied := target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -94,16 +98,18 @@ def restore(source: Path, folder: Path) -> Path | None:
     _require_apart(folder, source)
     with hold(folder), replacing(folder / DATABASE) as draft:
         found = _copy_store(source, draft)
-        calibrated = {path.name for path in folder.glob("calibration*")}
-        names = [name for name in _files(source) if name.parts[0] not in calibrated]
-        _copy_files([name for name in names if not (folder / name).exists()], source, folder)
         with closing(sqlite3.connect(draft)) as copy, copy:
-            begun = {row[0] for row in copy.execute(_BEGUN)}
+            begun = {Path("scans", row[0]) for row in copy.execute(_BEGUN)}
             # Frames that the backup left out may still be here.
             here = (path.parts[-3] for path in folder.glob("scans/*/recording/field_000.tif"))
             copy.executemany(_MARK_DROPPED[found], ((False, scan) for scan in here))
-        later = [f"scans/{path.name}" for path in folder.glob("scans/*") if path.name not in begun]
-        changed = [name for name in names if not filecmp.cmp(source / name, folder / name, False)]
+        # A scan that began while the backup was made has files in it too.
+        later = (_named(folder, "scans/*") | _named(source, "scans/*")) - begun
+        passed_over = later | _named(folder, "calibration*")
+        names = [name for name in _files(source) if passed_over.isdisjoint(name.parents)]
+        present = {name for name in names if (folder / name).exists()}
+        changed = [name for name in present if not filecmp.cmp(source / name, folder / name, False)]
+        _copy_files((name for name in names if name not in present), source, folder)
         aside = set_aside(folder, [*later, *changed, *reversed(integrity.FILES)])
         _copy_files(changed, source, folder)
         return aside

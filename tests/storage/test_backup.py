@@ -98,6 +98,8 @@ def test_a_restore_overwrites_no_file_and_leaves_no_frames_to_a_waiting_order(la
     (calibration := lab.store.folder / "calibration").mkdir()
     (calibration / "rig.toml").write_text("old")
     backup(lab.store.folder, tmp_path / "copy", frames=True)
+    (begun_meanwhile := tmp_path / "copy/scans" / waiting / "recording").mkdir(parents=True)
+    (begun_meanwhile / "field_000.tif").write_text("half")
     (calibration / "rig.toml").write_text("new")
     (frames / "field_000.tif").write_text("recorded again")
     crashed = crash_after_more_work(lab, tmp_path / "crashed")
