@@ -165,7 +165,8 @@ def reconstruct(
         level_glass=options.level_glass,
         advance=advance,
     )
-    findings += screening.tiles(tiles, already_unfit=any(f.unfit for f in findings))
+    if not any(finding.unfit for finding in findings):
+        findings += screening.tiles(tiles, guess.thick and batch.mostly_clear)
     pixel_um = rig.pixel_um / upsampling(rig)
     tint = None
     if colour_frames and not any(finding.unfit for finding in findings):

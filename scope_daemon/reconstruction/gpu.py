@@ -3,6 +3,7 @@
 Each tile gets a block of threads, which share its rows and columns between them.
 """
 
+import threading
 import warnings
 from collections.abc import Callable
 from copy import copy
@@ -21,6 +22,8 @@ from scope_daemon.reconstruction.epie import Batch, Device
 cuda: Any = numba.cuda
 ACROSS, DOWN = 32, 8
 BATCH = 32
+_one_at_a_time = threading.Lock()
+"""Numba fails if two threads load a kernel at once."""
 
 
 def each_tile(count: int) -> range:
@@ -109,8 +112,9 @@ def solve(batch: Batch, passes: int) -> None:
     twin = copy(batch)
     for name in Batch.WORKED_ON:
         setattr(twin, name, _each_array(getattr(batch, name), cupy.asarray))
-    twin.device = _device()
-    leaps.solve(twin, passes)
+    with _one_at_a_time:
+        twin.device = _device()
+        leaps.solve(twin, passes)
     batch.spectra, batch.gains, batch.misfit = map(
         cupy.asnumpy, (twin.spectra, twin.gains, twin.misfit)
     )

@@ -30,6 +30,7 @@ class Guess:
     moving: Array
     """The pages whose motion is fitted."""
     passes: int = PLAIN_PASSES
+    thick: bool = False
 
     @property
     def rig(self) -> Rig:

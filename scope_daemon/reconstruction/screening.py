@@ -20,6 +20,8 @@ MAX_NOISE = 0.035
 MOSAIC = 0.1
 POOR_FIT = 0.9
 """A tile with more of its contrast unexplained is not reconstructed at all."""
+POOR_THICK_FIT = 0.48
+"""A dry film that is solved leaves 0.2 to 0.4. Beyond this, its phase still hides its stain."""
 
 
 def exposure(frames: Frames) -> list[Finding]:
@@ -140,11 +142,22 @@ def _stain_against_thickness(batch: Batch) -> float:
     return float(darker @ thicker / (np.linalg.norm(darker) * np.linalg.norm(thicker) + 1e-20))
 
 
-def tiles(figures: Tiles, already_unfit: bool) -> list[Finding]:
+def tiles(figures: Tiles, thick: bool) -> list[Finding]:
     """Tiles of bare glass hold only noise, which nothing explains, so they are not judged."""
     detailed = figures.contrast > 0.5 * np.percentile(figures.contrast, 75)
     share = float(np.mean(figures.unexplained[detailed] > POOR_FIT)) if detailed.any() else 0
-    if already_unfit or share < 0.1:
+    if (
+        thick
+        and detailed.any()
+        and share <= 0.4
+        and np.median(figures.unexplained[detailed]) > POOR_THICK_FIT
+    ):
+        message = (
+            "The cells here are too thick and crowded to be reconstructed dry. Put oil and a cover "
+            "slip on the film."
+        )
+        return [Finding(code="poor_tiles", message=message, unfit=True)]
+    if share < 0.1:
         return []
     message = f"The result does not explain the frames in {share:.0%} of the tiles."
     return [Finding(code="poor_tiles", message=message, unfit=share > 0.4)]

@@ -117,5 +117,5 @@ def tune_thick(guess: Guess, batch: Batch, fit_focus: bool) -> Guess:
     guess = _axial_on_trend(_thick_motion(guess, batch))
     if fit_focus:
         guess = _search_focus(guess, batch, step=0.13, reach=2, passes=5)
-    guess = replace(guess, passes=_passes_to_converge(guess.aim(batch)))
+    guess = replace(guess, passes=_passes_to_converge(guess.aim(batch)), thick=True)
     return _in_own_focus(guess, batch) if fit_focus else guess

@@ -62,6 +62,15 @@ def test_a_frame_wrongly_expected_to_be_dark_is_not_taken_for_the_black_level():
     assert Frames(frames, misplaced).black_level < built.black_level + 50
 
 
+def test_a_dry_film_that_is_left_unsolved_is_unfit():
+    frames, rig, truth, _ = simulate(2, phase_rad=4, faults=STEADY)
+    solved = reconstruct(frames, rig)
+    unsolved = reconstruct(frames, rig, Options(passes=3), calibration=solved.calibration)
+    assert error(solved.field, truth) < 0.2 < error(unsolved.field, truth)
+    assert not any(f.unfit for f in solved.findings)
+    assert [f.code for f in unsolved.findings if f.unfit] == ["poor_tiles"]
+
+
 def test_many_passes_do_not_diverge():
     frames, rig, truth, _ = simulate(phase_rad=0.4)
     assert error(reconstruct(frames, rig, Options(passes=40)).field, truth) < 0.2
