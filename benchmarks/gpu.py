@@ -1,4 +1,4 @@
-"""The solver and the detector on an NVIDIA GPU, beside the same machine's CPU."""
+"""The solver and the detector on an NVIDIA GPU, beside the CPU. It needs onnxruntime-gpu too."""
 
 import time
 
@@ -40,7 +40,7 @@ def main():
         print(f"They differ by {np.abs(np.subtract(*fields)).mean():.1e} in the mean")
 
         detector = Detector()
-        for provider in detector._session.get_providers():
+        for provider in ("CPUExecutionProvider", "CUDAExecutionProvider"):
             detector._session.set_providers([provider])
             reading, seconds = best_of_three(
                 detector.read, image.field, image.pixel_um, image.tint, "centre"
