@@ -48,6 +48,17 @@ def balanced(pairs):
     return f"{np.mean([np.mean(hits) for hits in right]):.1%} ({each})"
 
 
+def worst_named(pairs):
+    """The patient with the fewest of ten or more cells rightly named."""
+    own = defaultdict(list)
+    for crop, kind in pairs:
+        own[crop.subject].append(kind == crop.label)
+    hits = min((hits for hits in own.values() if len(hits) >= 10), key=np.mean)
+    return (
+        f"{share([kind == crop.label for crop, kind in pairs])}, worst {sum(hits)} of {len(hits)}"
+    )
+
+
 def prompts(healthy, blasts, cells, blast_share):
     """How many of 1,000 slides drawn from these cells raise the prompt."""
     rng, raised = np.random.default_rng(0), 0
@@ -70,6 +81,7 @@ def report(title, crops, kinds):
     print(f"  normal cells with no score: {share([kind is None for _, kind in normal])}")
     for name, group in (("donors", donors), ("patients", mature), ("both", normal)):
         print(f"  five kinds, {name}: {balanced(group)}")
+    print(f"  patients' mature cells rightly named: {worst_named(mature)}")
     for cells in (100, 300):
         raised = [prompts(donors, blasts, cells, blast_share) for blast_share in (0, 0.1)]
         print(f"  prompts on 1,000 slides of {cells} cells, healthy and with 10% blasts: {raised}")
@@ -134,10 +146,10 @@ def other_laboratories(data, cache):
 def speed(cache):
     for name, pattern, times in (("JPEG photographs", "*/*/*.jpg", 1), ("PNG crops", "tight/*", 4)):
         paths = list(cache.glob(pattern)) * times
-        _, seconds, cpu_seconds, gigabytes = measured("classify-cells", *paths, "--json")
+        _, seconds, cpu_seconds, _ = measured("classify-cells", *paths, "--json", cores="0,1")
         print(
             f"{len(paths)} {name}, start-up included: {len(paths) / seconds:.0f} a second, "
-            f"{len(paths) / cpu_seconds:.0f} a CPU-second, {gigabytes:.2f} GB"
+            f"{len(paths) / cpu_seconds:.0f} a CPU-second"
         )
 
 

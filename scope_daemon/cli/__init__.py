@@ -61,6 +61,6 @@ def main() -> None:
     except MemoryError:
         sys.exit("There is not enough memory. Close other programs, or use a smaller crop.")
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "onnx", "onnxscript", "matplotlib"):
+        if error.name not in ("torch", "onnx", "onnxscript", "matplotlib", "safetensors"):
             raise
         sys.exit(f"This command needs {error.name}. In the checkout: pip install '.[train]'.")

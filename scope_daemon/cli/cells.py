@@ -1,6 +1,7 @@
 """Commands for white cells."""
 
 import math
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -35,14 +36,10 @@ Crops = Annotated[
     list[Path],
     Argument(help="Folders or zip files of labelled crops. docs/white-cells.md gives the names."),
 ]
+_pixel_size = partial(Option, min=0.002, max=1, callback=_a_number)
 PixelSize = Annotated[
     float | None,
-    Option(
-        min=0.002,
-        max=1,
-        callback=_a_number,
-        help="The pictures' pixel at the slide. Unless given, it is judged from each picture.",
-    ),
+    _pixel_size(help="The pictures' pixel at the slide. Unless given, it is judged from each one."),
 ]
 Epochs = Annotated[int, Option(min=1)]
 HoldOut = Annotated[
@@ -68,9 +65,9 @@ def _judge_files(
     crops, errors = [], {}
     for number, name in enumerate(names):
         try:
-            if Path(name).is_dir():
+            if (path := Path(name)).is_dir():
                 raise ScopeError(f"{name} holds no PNG, JPEG, TIFF or BMP files.")
-            rgb, step = read_reduced(Path(name), name)
+            rgb, step = read_reduced(path, name)
             crops.append((rgb, pixel_um and pixel_um * step))
         except ScopeError as error:
             errors[number] = error
@@ -158,7 +155,7 @@ def train_blasts(
     crops: Crops,
     output: OnnxFile,
     algebra: Annotated[str, Option(help="real, or one of A[-1,-1] ... B[+1,+1].")] = "A[+1,+1]",
-    encoding: Annotated[Literal["rgb", "hsv"], Option()] = "hsv",
+    encoding: Annotated[Literal["rgb", "hsv"], Option()] = "rgb",
     epochs: Epochs = 45,
     pixel_um: PixelSize = None,
     microscope: Annotated[
@@ -193,9 +190,7 @@ def train_blasts(
 def train_finder(
     crops: Crops,
     output: OnnxFile,
-    pixel_um: Annotated[
-        float, Option(min=0.002, max=1, callback=_a_number, help="The crops' pixel at the slide.")
-    ],
+    pixel_um: Annotated[float, _pixel_size(help="The crops' pixel at the slide.")],
     epochs: Epochs = 20,
     hold_out: HoldOut = False,
     seed: Seed = 0,

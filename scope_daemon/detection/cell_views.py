@@ -62,12 +62,13 @@ def encode(views: Array, white: Floats, encoding: Encoding) -> Floats:
     `white`, of shape (N, 3), is the colour that counts as 1.
     """
     planes = np.zeros((len(views), 4, *views.shape[1:3]), np.float32)
-    for rgb, level, out in zip(views, white, planes, strict=True):
-        balanced = cv2.transform(rgb.astype(np.float32), np.diag(1 / level))
-        if encoding == "rgb":
-            out[1:] = cv2.split(balanced)
-        else:
-            hue, saturation, value = cv2.split(cv2.cvtColor(balanced, cv2.COLOR_RGB2HSV))
+    planes[:, 1:] = views.transpose(0, 3, 1, 2)
+    planes[:, 1:] /= white[..., None, None]
+    if encoding == "hsv":
+        for out in planes:
+            hue, saturation, value = cv2.split(
+                cv2.cvtColor(cv2.merge([*out[1:]]), cv2.COLOR_RGB2HSV)
+            )
             cv2.polarToCart(saturation, hue, out[0], out[1], angleInDegrees=True)
             cv2.polarToCart(value, hue, out[2], out[3], angleInDegrees=True)
     return planes

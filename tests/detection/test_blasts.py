@@ -53,15 +53,15 @@ def test_the_finder_gives_the_place_and_the_magnification():
 
 
 @pytest.mark.parametrize("kind", LOOKS)
-def test_most_of_the_simulators_cells_of_each_kind_are_named_so(scorer, kind):
+def test_the_simulators_cells_of_each_kind_are_named_so(scorer, kind):
     found = scorer.judge([(photograph(kind, seed), 0.1725) for seed in range(10)])
-    assert sum(verdict.kind == kind for verdict in found) >= 7
+    assert [verdict.kind for verdict in found] == [kind] * 10
     assert all((v.blast_score >= 0.5) == (v.kind == "blast") for v in found)
 
 
 @pytest.mark.parametrize("zoom", [0.7, 4])
 def test_a_cell_is_named_at_an_unknown_magnification(scorer, zoom):
-    kinds = ["neutrophil", "lymphocyte", "eosinophil", "basophil"]
+    kinds = list(LOOKS)
     crops = [(cv2.resize(photograph(kind), None, fx=zoom, fy=zoom), None) for kind in kinds]
     assert [verdict.kind for verdict in scorer.judge(crops)] == kinds
 
@@ -76,7 +76,7 @@ def test_a_picture_without_a_score_says_why(scorer):
     pink, glass = (205, 150, 160), (235, 230, 215)
     on_glass = (glass * np.exp(-red_cell(np.random.default_rng(0)).density)).astype(np.uint8)
     cases = [
-        ("No white cell", [disc(glass, glass), disc(pink), on_glass, noise]),
+        ("No white cell", [disc(glass, glass), disc(pink), disc(pink, glass), on_glass, noise]),
         ("no colour", [disc((0, 0, 0), grain=0), photograph("blast")[..., [1, 1, 1]]]),
         ("too small", [noise[:1]]),
     ]
