@@ -153,3 +153,13 @@ def test_twins_that_never_saw_a_subject_set_the_threshold():
     assert ["of 2 mature cells of 2 subjects" in line for line in lines] == [True] * 3
     with pytest.raises(ScopeError, match="several subjects"):
         recipe.made(learning.Design("real", "rgb"), crops[:2], 1, 0, calibrate=True)
+
+
+def test_on_glass_the_teacher_outweighs_the_labels():
+    rng = np.random.default_rng(0)
+    crops = [drawn_crop(rng, WhiteKind(kind)) for kind in ("neutrophil", "blast")]
+    last = torch.nn.Linear(4, 4)
+    last.weight.data[:], last.bias.data[:] = 0, torch.tensor([0, 0, 9, 0])
+    says_other = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), last)
+    models = learning.train([learning.Design("real", "rgb")], crops, 25, 0, teacher=says_other)
+    assert [verdict.kind for verdict in learning.judge(models, crops)[0]] == ["other"] * 2
