@@ -130,12 +130,9 @@ def main():
             "a megapixel"
         )
     both, usable = min(timed(frames)[1] for _ in range(3)), os.sched_getaffinity(0)
-    threads = [int(task) for task in os.listdir("/proc/self/task")]  # noqa: PTH208
-    for task in threads:
-        os.sched_setaffinity(task, {min(usable)})
+    os.sched_setaffinity(0, {min(usable)})
     one = min(timed(frames)[1] for _ in range(2))
-    for task in threads:
-        os.sched_setaffinity(task, usable)
+    os.sched_setaffinity(0, usable)
     print(f"One core {one:.2f} s, two {both:.2f} s: {one / both:.2f} times")
     if not (folder := options.cache / "real-cells").exists():
         Recording.create(folder, NOMINAL_RIG).write(0, frames, FieldNotes())
