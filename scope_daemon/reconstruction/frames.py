@@ -45,13 +45,16 @@ class SensorMaps:
 
 @fused
 def _even_out(
-    out: Floats, offset: Floats, gain: Floats, top: int, left: int, full: np.float32
+    out: Floats, offset: Floats, gains: Floats, top: int, left: int, full: np.float32
 ) -> None:
-    """Apply the maps to the part of a tile that is on the sensor. A full pixel stays full."""
-    first, last = max(left, 0), min(left + out.shape[2], gain.shape[1])
-    for row in range(max(top, 0), min(top + out.shape[1], len(gain))):
-        dark, factor = offset[row, first:], gain[row, first:]
+    """Apply the maps to the part of a tile that is on the sensor. A full pixel stays full.
+
+    `gains` has one page for all of the tile's, or one for each.
+    """
+    first, last = max(left, 0), min(left + out.shape[2], offset.shape[1])
+    for row in range(max(top, 0), min(top + out.shape[1], len(offset))):
         for page in range(len(out)):
+            dark, factor = offset[row, first:], gains[page % len(gains), row, first:]
             seen = out[page, row - top, first - left :]
             for x in range(last - first):
                 seen[x] = seen[x] if seen[x] >= full else (seen[x] - dark[x]) * factor[x]
@@ -186,7 +189,7 @@ class Frames:
             cv2.addWeighted(page, 1, page, 0, -self.black_level, target, cv2.CV_32F)
         if self.sensor:
             maps, full = self.sensor, np.float32(self.ceiling) - np.float32(self.black_level)
-            _even_out(out, maps.offset, maps.gain, top, left, full)
+            _even_out(out, maps.offset, maps.gain.reshape(-1, *self.shape), top, left, full)
         out[:, :row], out[:, row + rows :] = out[:, row, None], out[:, row + rows - 1, None]
         out[..., :column] = out[..., column, None]
         out[..., column + columns :] = out[..., column + columns - 1, None]
