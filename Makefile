@@ -1,12 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SET := build/benchmarks/set
+FIELDS := --fields 2000
+STEPS := --steps 7000 --refinement-steps 8000
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 # Installs those of the named Debian packages that are missing.
 apt = @for name in $(1); do dpkg -s $$name >/dev/null 2>&1 || { \
 	$(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends $(1) || exit 1; break; }; done
 
-.PHONY: run test interop firmware flash model
+.PHONY: run test interop firmware flash model held-out-set trained-run
 
 run: .venv/installed
 	$(BIN)/scope-daemon --simulate $(OPTIONS)
@@ -33,13 +35,17 @@ flash: firmware
 	$(MAKE) -C firmware flash
 
 # Rebuilds the shipped detector from the public data in DATA. Run it again to resume.
-# It starts from the weights of release 0.1.0, which that release's `make model` rebuilds.
+# The held-out fields are made on whatever cores the other steps leave idle.
 model: .venv/test-installed
-	$(BIN)/scope-daemon make-set $(DATA) -o $(SET) --fields 1400
-	git show 9bc3586:models/malaria.onnx > build/start.onnx
-	$(BIN)/scope-daemon train $(SET) -o build/run --start-from build/start.onnx \
-		--steps 4000 --refinement-steps 19000 --rate 0.002
-	$(BIN)/scope-daemon export build/run $(SET) -o models/malaria.onnx
+	$(MAKE) -j 2 held-out-set trained-run
+	$(BIN)/scope-daemon export build/run $(SET) -o models/malaria.onnx --false-positive-rate 0.0006
+
+held-out-set:
+	nice -n 19 $(BIN)/scope-daemon make-set $(DATA) -o $(SET) --fields 0
+
+trained-run:
+	$(BIN)/scope-daemon make-set $(DATA) -o build/training --no-held-out $(FIELDS)
+	$(BIN)/scope-daemon train build/training -o build/run --batch 128 $(STEPS)
 
 $(BIN)/python:
 	$(if $(shell $(PYTHON) -c 'import ensurepip' 2>&1),$(call apt,python3-venv))

@@ -59,12 +59,12 @@ def ptylab_seconds_a_field(frames, rig):
 
 def paper_seconds_a_field(cache):
     """The untrained VGG-16 preset on one of its 896-pixel tiles, scaled likewise."""
-    if not (path := cache / "paper-colour.onnx").exists():
+    if not (path := cache / "paper.onnx").exists():
         torch.manual_seed(0)
-        model = to_onnx(build("paper", "complex"), torch.rand(1, 5, 256, 320), (2, 3), "planes")
+        model = to_onnx(build("paper", "complex"), torch.rand(1, 8, 128, 160), (2, 3), "planes")
         Draft(model, Detector().info).save(path)
     session = Detector(path)._session
-    tile = np.random.default_rng(0).normal(0, 0.3, (1, 5, 896, 896)).astype(np.float32)
+    tile = np.random.default_rng(0).normal(0, 0.3, (1, 8, 448, 448)).astype(np.float32)
     seconds = []
     for _ in range(2):
         began = time.process_time()

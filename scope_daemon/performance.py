@@ -4,8 +4,12 @@ from enum import StrEnum, auto
 from math import log
 from typing import Annotated
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 from scipy.special import betaincinv
+
+from scope_daemon.arrays import Floats
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -65,6 +69,28 @@ GOOD_FILM = Clarity(contrast=0.16, blur_um=1.0, slope_rad_per_um=1.0)
 """Up to these figures, the share of parasites found hardly changes."""
 
 
+class Plainness(BaseModel, frozen=True):
+    """The more of a slide's parasites are found, the more of those found are unmistakable.
+
+    In log-odds, the second share lies within about `spread` of a line through the first.
+    """
+
+    intercept: float
+    slope: float
+    spread: float
+
+    def likelihood(self, log_odds: Floats, found: ArrayLike, unmistakable: ArrayLike) -> Floats:
+        """Of so many unmistakable among those found, at each log-odds of finding a parasite."""
+        plain, doubtful = np.add(unmistakable, 0.5), np.subtract(found, unmistakable).clip(0) + 0.5
+        variance = self.spread**2 + 1 / plain + 1 / doubtful
+        off = np.log(plain / doubtful) - self.intercept - self.slope * log_odds
+        return np.asarray(np.exp(-(off**2) / (2 * variance)) / np.sqrt(variance))
+
+
+LOG_ODDS = np.linspace(-4, 7, 221)
+"""Of finding a parasite: the values that are weighed against each other."""
+
+
 class Measured(BaseModel, frozen=True):
     """A detector with one kind of colour frames."""
 
@@ -72,8 +98,7 @@ class Measured(BaseModel, frozen=True):
     """On a good, clean film."""
     unmistakable_by_chance: Share
     """The most cells that look unmistakably infected on a clean slide without malaria."""
-    unmistakable_found: Share = 0
-    """The share of infected cells that are unmistakable on a good film, or 0 if it is not known."""
+    plainness: Plainness | None = None
     losses: tuple[float, float, float] = (0, 0, 0)
     """The fall in the log-odds of finding a parasite, for one unit of each shortfall."""
 

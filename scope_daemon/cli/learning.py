@@ -1,5 +1,7 @@
 """Make sets, and train, export and evaluate a detector. Those three need the extra `train`."""
 
+import math
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -33,17 +35,22 @@ def make_set(
         bool, Option(help="Also make the fields that set the threshold and test the model.")
     ] = True,
     seed: Seed = 0,
+    minutes: Annotated[
+        float, Option(min=0, help="Begin no field after so long.", show_default=False)
+    ] = math.inf,
 ) -> None:
     """Pass the public photographs through the simulated microscope, to make a training set."""
+    from scope_daemon.reconstruction.field import warm_up
     from scope_daemon.training.sets.public import Sources
     from scope_daemon.training.sets.writing import write_set
 
-    sources = Sources.load(data)
-    plans = sources.training(fields, seed)
+    deadline, sources = time.monotonic() + 60 * minutes, Sources.load(data)
+    plans = sources.training(fields, seed) if fields else []
     if held_out:
         plans += sources.held_out("threshold", seed) + sources.held_out("test", seed)
+    warm_up()
     with progress("Imaging", len(plans)) as advance:
-        write_set([plan.entry for plan in plans], output, seed, advance)
+        write_set([plan.entry for plan in plans], output, seed, advance, deadline)
 
 
 def propose(
@@ -98,6 +105,10 @@ def train(
         float | None,
         Option(min=1e-6, help="The highest learning rate. By default it is low with --start-from."),
     ] = None,
+    batch: Annotated[int, Option(min=1, help="Crops in a step. A GPU takes 128 with ease.")] = 12,
+    minutes: Annotated[
+        float | None, Option(min=0.01, help="Skip steps if need be, so that they end in this time.")
+    ] = None,
 ) -> None:
     """Train a detector on a COCO set, on the GPU if there is one."""
     from scope_daemon.training.detector import runs
@@ -110,6 +121,8 @@ def train(
         preset=preset,
         variant=variant,
         rate=rate,
+        batch=batch,
+        minutes=minutes,
         seed=seed,
     )
     run = recipe.on(examples, start_from)
@@ -134,8 +147,9 @@ def export(
     from scope_daemon.training.sets import coco
 
     check_output(output)
-    draft, examples = Draft.of(source), coco.load_set(folder)
+    examples = coco.load_set(folder)
     tuning, testing = coco.part(examples, "threshold"), coco.part(examples, "test")
+    draft = Draft.of(source, tuning)
     total = len(tuning) + len(testing) * len(colourings(tuning + testing))
     with progress("Measuring", total) as advance:
         draft = draft.measured(tuning, testing, false_positive_rate, advance)

@@ -29,7 +29,8 @@ def _rate(value: float, low: float, high: float) -> Rate:
 def _corrected(flagged: Rate, sensitivity: Rate, false: Rate) -> Rate:
     """Rogan and Gladen's estimate.
 
-    The three rates' errors are independent, so add in quadrature.
+    The three rates' errors are independent, so add in quadrature. But many slides have next to no
+    false candidates, so the upper end starts from the lowest false rate.
     """
 
     def share(
@@ -37,12 +38,12 @@ def _corrected(flagged: Rate, sensitivity: Rate, false: Rate) -> Rate:
     ) -> float:
         return (flagged - false) / max(hit - false, LEAST_SENSITIVITY)
 
-    value = share()
+    value, most = share(), share(false=false.low)
     down = (share(flagged.low), share(hit=sensitivity.high), share(false=false.high))
-    up = (share(flagged.high), share(hit=sensitivity.low), share(false=false.low))
-    below, above = (hypot(*(end - value for end in ends)) for ends in (down, up))
+    up = (share(flagged.high, false=false.low), share(hit=sensitivity.low, false=false.low))
+    below, above = hypot(*(end - value for end in down)), hypot(*(end - most for end in up))
     # A count below the usual false level is no reason for an interval with no room in it.
-    return _rate(value, value - below, max(value, 0) + above)
+    return _rate(value, value - below, max(most, most - value) + above)
 
 
 def _rightly_flagged(red_cells: int, review: Review, open_are_true: bool) -> Rate:

@@ -7,7 +7,15 @@ from pydantic import BaseModel
 from scipy.special import bdtrc, expit, logit
 
 from scope_daemon.findings import Finding
-from scope_daemon.performance import Clarity, Deposit, FieldEvidence, Measured, Performance, Rate
+from scope_daemon.performance import (
+    LOG_ODDS,
+    Clarity,
+    Deposit,
+    FieldEvidence,
+    Performance,
+    Plainness,
+    Rate,
+)
 
 BY_CHANCE = 0.001
 """A slide without malaria may be called `detected` no more often than this."""
@@ -15,9 +23,13 @@ LEAST_UNMISTAKABLE = 5
 DEPOSIT_MARGIN = 2.0
 """A speck that is moved onto a cell is not quite one that fell there. Its effect is trusted to
 within this factor."""
-LEAST_LOSS, MOST_LOSS = 0.25, 1.5
+LEAST_PASSING = 0.01
+"""Of a dirty film's specks, so many are taken to look unmistakable, whatever the trial shows."""
+LEAST_LOSS, MOST_LOSS = 0.25, 2.5
 """Of the fitted loss on an unclear film. Pale red cells can still hold well stained parasites."""
-DIRTY_SPECKS_PER_CELL, DIRTY_FLAGGED = 0.15, 0.002
+UNFORESEEN = 0.05
+"""The chance that a slide's sensitivity is nothing like what its red cells suggest."""
+DIRTY_SPECKS_PER_CELL, DIRTY_FLAGGED = 0.05, 0.002
 """A film is dirty with so many specks, or if they pass for parasites in this share of cells."""
 NOTABLE_LOSS = 0.5
 """In log-odds: from 90% of the parasites found to 85%."""
@@ -88,27 +100,23 @@ def _on_this_film(usual: Performance, loss: float, deposit: Deposit) -> Performa
     )
 
 
-def _allowing_for_faintness(
-    rates: Performance, measured: Measured, cells: int, candidates: int, unmistakable: int
-) -> Performance:
+def _by_its_parasites(
+    rates: Performance, plainness: Plainness, cells: int, candidates: int, unmistakable: int
+) -> Rate:
     """Where few of a slide's parasites are unmistakable, many more lie under the threshold.
 
-    That shows a loss which the red cells do not, such as that from a slight blur. Scores are taken
-    to be logistic, with the two cuts as far apart as on a good film. Only the lower bound moves.
+    That shows a loss which the red cells do not, as from a slight blur or a weak stain.
     """
-    false = rates.false_positive_rate
-    many = unmistakable >= LEAST_UNMISTAKABLE and _beyond_chance(candidates, cells, false.high)
-    if not (many and measured.unmistakable_found):
-        return rates
-    apart = np.exp(
-        logit(measured.performance.sensitivity.value) - logit(measured.unmistakable_found)
-    )
-    plain = min(unmistakable / (candidates - false.value * cells), 1)
-    found = max(plain * apart - 1, 0) / max(plain * (apart - 1), 1e-9) if plain < 1 else 1
-    low = min(rates.sensitivity.low, _lowered(found, NOTABLE_LOSS))
-    return rates.model_copy(
-        update={"sensitivity": rates.sensitivity.model_copy(update={"low": low})}
-    )
+    usual, false = rates.sensitivity, rates.false_positive_rate
+    low, value, high = logit(np.clip([usual.low, usual.value, usual.high], 0.02, 0.999))
+    spread = np.where(value > LOG_ODDS, value - low, high - value).clip(0.1) / 1.96
+    expected = np.exp(-(((LOG_ODDS - value) / spread) ** 2) / 2)
+    prior = (1 - UNFORESEEN) * expected / expected.sum() + UNFORESEEN / len(LOG_ODDS)
+    found = candidates - cells * np.array([false.low, false.value, false.value, false.high])
+    likely = plainness.likelihood(LOG_ODDS[:, None], found, unmistakable).sum(axis=1)
+    below = np.cumsum(prior * likely + 1e-300)
+    low, value, high = expit(np.interp([0.025, 0.5, 0.975], below / below[-1], LOG_ODDS))
+    return Rate(value=value, low=low, high=high)
 
 
 def _pooled(fields: Sequence[FieldEvidence]) -> tuple[Clarity, Deposit]:
@@ -130,7 +138,9 @@ def _unmistakable_by_chance(field: FieldEvidence, slide: Deposit) -> float:
     """Deposit comes in patches, so a field's own trial counts if it is worse than the slide's."""
     own = field.deposit
     passing = max(
-        (slide.unmistakable + 0.5) / (slide.tried + 1), own.unmistakable / (own.tried + 1)
+        LEAST_PASSING * (slide.specks_per_cell >= DIRTY_SPECKS_PER_CELL),
+        (slide.unmistakable + 0.5) / (slide.tried + 1),
+        own.unmistakable / (own.tried + 1),
     )
     return field.measured.unmistakable_by_chance + DEPOSIT_MARGIN * own.specks_per_cell * passing
 
@@ -149,8 +159,21 @@ def judge(fields: Sequence[FieldEvidence]) -> SlideEvidence:
     findings += [one for one, loss in zip(UNCLEAR, losses, strict=True) if loss >= NOTABLE_LOSS]
     rates = _on_this_film(measured.performance, losses.sum(), deposit)
     candidates = sum(f.candidates for f in fields)
+    plain = count >= LEAST_UNMISTAKABLE and _beyond_chance(count, cells, by_chance)
+    usual = rates.sensitivity
+    many = _beyond_chance(candidates, cells, rates.false_positive_rate.high)
+    if measured.plainness and (plain or many):
+        own = _by_its_parasites(rates, measured.plainness, cells, candidates, count)
+        # Doubtful cells may be mimics, and plain parasites can have some that show nothing beside
+        # them. So the bounds never close in on what a good film gives.
+        if plain:
+            low = min(own.low, measured.performance.sensitivity.low)
+            found = Rate(value=own.value, low=low, high=max(own.high, usual.value))
+        else:
+            found = usual.model_copy(update={"low": min(own.low, usual.low)})
+        rates = rates.model_copy(update={"sensitivity": found})
     return SlideEvidence(
-        performance=_allowing_for_faintness(rates, measured, cells, candidates, count),
-        unmistakable=count >= LEAST_UNMISTAKABLE and _beyond_chance(count, cells, by_chance),
+        performance=rates,
+        unmistakable=plain,
         findings=tuple(findings),
     )

@@ -13,8 +13,10 @@ from scope_daemon.cells import Cells, Label, boxes, inside
 from scope_daemon.detection.planes import View
 from scope_daemon.detection.specks import Speck, find_specks
 
-WINDOW = 768
+WINDOW = 512
 """The glass is searched in squares of this many pixels, one in each quarter of the field."""
+EDGE = 20
+"""Pixels at the field's edge, where the reconstruction has fringes."""
 LARGEST_SPECK_UM2 = 3.0
 """Most platelets are larger. They keep to the glass, so they say nothing of the cells."""
 MOST_TRIED = 64
@@ -47,17 +49,17 @@ def _cut(view: View, rows: slice, columns: slice) -> tuple[Complexes, Floats]:
 
 def _survey(view: View, cells: Cells, contrast: float) -> tuple[list[tuple[View, Speck]], float]:
     """Some of the specks, and how many there are on a square micrometre of glass."""
-    tops, lefts = (
-        [0] if side < 2 * WINDOW else [(side * n // 4 - WINDOW // 2) // 2 * 2 for n in (1, 3)]
+    rows, columns = (
+        [(EDGE, side - EDGE)]
+        if side < 2 * WINDOW + 4 * EDGE
+        else [(at - WINDOW // 2, at + WINDOW // 2) for at in (side // 8 * 2, side // 8 * 6)]
         for side in view.field.shape
     )
     found, glass_um2 = [], 0.0
     known = boxes(cells[cells["label"] != Label.platelet]) / view.pixel_um
-    for top in tops:
-        for left in lefts:
-            part = view.part(
-                top, top + 2 * WINDOW // len(tops), left, left + 2 * WINDOW // len(lefts)
-            )
+    for top, bottom in rows:
+        for left, right in columns:
+            part = view.part(top, bottom, left, right)
             density = -2 * np.log(np.abs(part.field) + np.float32(1e-3))
             near = known - np.array([left, top, 0, 0])
             near = near[(np.abs(near[:, :2] - WINDOW) < WINDOW + SIDE).all(axis=1)]
@@ -70,6 +72,8 @@ def _survey(view: View, cells: Cells, contrast: float) -> tuple[list[tuple[View,
 
 
 def specks_on_clean_cells(view: View, cells: Cells, contrast: float) -> Trial:
+    if min(view.field.shape) < SIDE:
+        return Trial(view, 0, 0)
     rng, (specks, per_um2) = np.random.default_rng(0), _survey(view, cells, contrast)
     red = cells[cells["label"] == Label.healthy]
     height_um, width_um = (np.array(view.field.shape) - SIDE) * view.pixel_um

@@ -16,7 +16,7 @@ from scope_daemon.cells import Cells, Label, Stage, is_red, table
 from scope_daemon.detection.deposit import specks_on_clean_cells
 from scope_daemon.detection.film_quality import clarity, looks, unfamiliar
 from scope_daemon.detection.models import SHIPPED, open_model
-from scope_daemon.detection.planes import GREEN_PLANES, NORMALISATION, View
+from scope_daemon.detection.planes import NORMALISATION, View
 from scope_daemon.errors import ScopeError
 from scope_daemon.findings import Finding
 from scope_daemon.performance import Colouring, Deposit, FieldEvidence, Measured, Performance
@@ -24,7 +24,7 @@ from scope_daemon.threads import in_parallel
 
 DEFAULT_MODEL = SHIPPED / "malaria.onnx"
 CLASSES = (*Label.__members__, "background")
-CORE = 832
+CORE = 1216
 HALO = 40
 """Pixels round a tile's core, so that a cell centred in the core is seen whole."""
 SLACK = 8
@@ -37,7 +37,8 @@ Score = Annotated[float, Field(gt=0, le=1)]
 
 class DetectorInfo(BaseModel, frozen=True):
     format: Literal[1, 2] = 2
-    """Format 1 takes no colour, proposes no stage, and has no `unmistakable` or `measured`."""
+    """Format 1 takes three green planes at full resolution, proposes no stage, and has no
+    `unmistakable` or `measured`."""
     name: str
     preset: str
     variant: str
@@ -77,13 +78,17 @@ def overlap(one: Floats, other: Floats) -> Floats:
     return np.asarray(shared / (one[..., 2:].prod(-1) + other[..., 2:].prod(-1) - shared))
 
 
-def unique(boxes: Floats, merit: Floats) -> Mask:
-    """Of boxes that show the same object, keep the one with the most merit."""
+def unique(boxes: Floats, merit: Floats, parasite: Mask) -> Mask:
+    """Of boxes that show the same object, keep the one with the most merit.
+
+    A long parasite can get a box on each half, so less overlap is enough if both hold one.
+    """
     keep = np.ones(len(boxes), bool)
     if len(boxes):
         reach = float(np.median(boxes[:, 2:]))
         one, other = KDTree(boxes[:, :2]).query_pairs(reach, output_type="ndarray").T
-        same = overlap(boxes[one], boxes[other]) > 0.5
+        most = np.where(parasite[one] & parasite[other], 0.2, 0.5)
+        same = overlap(boxes[one], boxes[other]) > most
         keep[np.where(merit[one] < merit[other], one, other)[same]] = False
     return keep
 
@@ -126,10 +131,8 @@ class Detector:
     def _tile(self, view: View, rows: tuple[int, int], columns: tuple[int, int]) -> Floats:
         """A row for each object: box, objectness, the odds of each Label, and of each Stage."""
         top, left = max(rows[0] - HALO, 0), max(columns[0] - HALO, 0)
-        tile = view.part(top, rows[1] + HALO, left, columns[1] + HALO).planes()
-        if any(side % 16 for side in tile.shape[1:]):
-            tile = np.pad(tile, [(0, 0), *((0, -side % 16) for side in tile.shape[1:])])
-        tile = tile[GREEN_PLANES] if self.info.format == 1 else tile
+        part = view.part(top, rows[1] + HALO, left, columns[1] + HALO)
+        tile = part.green_planes() if self.info.format == 1 else part.planes()
         boxes, objectness, odds, *stages = self._session.run(None, {"planes": tile[None]})
         boxes[:, :2] += (left, top)
         middle = np.array([sum(columns), sum(rows)]) / 2
@@ -141,7 +144,9 @@ class Detector:
     def _find(self, view: View) -> tuple[Cells, dict[int, Stage]]:
         tiles = product(*map(_cores, view.field.shape))
         found = np.concatenate(in_parallel(lambda tile: self._tile(view, *tile), tiles))
-        found = found[unique(found[:, :4], found[:, 4] * found[:, 5:9].sum(axis=1))]
+        belief = found[:, 5:9].sum(axis=1)
+        parasite = found[:, 5 + Label.infected] >= 0.5 * belief
+        found = found[unique(found[:, :4], found[:, 4] * belief, parasite)]
         found = found[((found[:, :2] >= 0) & (found[:, :2] < view.field.shape[::-1])).all(axis=1)]
         odds, stages = found[:, 5:9], found[:, 9:]
         healthy, infected, white, platelet = (odds / odds.sum(axis=1, keepdims=True)).T

@@ -57,7 +57,8 @@ def looks(field: Complexes, pixel_um: float, cells: Cells) -> Looks:
     for left, top, right, bottom in corners.clip(0).astype(int).tolist():
         boxed[top : bottom + 1, left : right + 1] = 1
     stained, outside = cv2.blur(amplitude, (3, 3)) < 0.94, boxed == 0
-    specks = cv2.connectedComponents(((amplitude < 0.72) & outside).view(np.uint8))[0] - 1
+    dark = ((amplitude < 0.72) & outside).view(np.uint8)
+    specks = len(cv2.findContours(dark, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
     return Looks(
         cells_per_mm2=len(red) / (field.size * (pixel_um / 1000) ** 2),
         cell_um=float(np.median(np.sqrt(red["width_um"] * red["height_um"]))) if len(red) else 0,
@@ -69,11 +70,14 @@ def looks(field: Complexes, pixel_um: float, cells: Cells) -> Looks:
 
 def unfamiliar(seen: Looks, clear: Clarity | None) -> list[Finding]:
     """The first reason that fits, if any does. `clear` is None if there is no red cell."""
+    # So many cells of the right size would leave little glass. Boxes overstate very small cells.
+    crowded = seen.cells_per_mm2 > 19_000
+    too_small = crowded and seen.stained < 0.5
     reasons = {
         "no_cells": seen.cells_per_mm2 < 100,
         "too_pale": bool(clear and clear.contrast < LEAST_CONTRAST),
-        "wrong_size": not RED_CELL_UM[0] < seen.cell_um < RED_CELL_UM[1],
-        "thick": seen.stained > 0.72 or seen.cells_per_mm2 > 19_000,
+        "wrong_size": too_small or not RED_CELL_UM[0] < seen.cell_um < RED_CELL_UM[1],
+        "thick": seen.stained > 0.72 or crowded,
         "precipitate": seen.specks_per_cell > 1.5,
         "too_blurred": bool(clear and clear.blur_um > MOST_BLUR_UM),
         "not_a_monolayer": seen.unboxed > 0.4,

@@ -25,11 +25,9 @@ def open_model(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    wanted = ("CUDAExecutionProvider", "CPUExecutionProvider")
-    providers = [name for name in wanted if name in onnxruntime.get_available_providers()]
     try:
         content = Path(path).read_bytes()
-        session = onnxruntime.InferenceSession(content, options, providers)
+        session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     except OSError as error:
         raise ScopeError(f"Cannot read the model {path}: {error.strerror}.") from None
     except Exception as error:  # onnxruntime's errors share no base class.

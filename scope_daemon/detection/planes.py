@@ -9,30 +9,13 @@ from scope_daemon.arrays import Complexes, Floats
 
 NORMALISATION = "empty glass is 1; planes are real - 1, 4 * (modulus - 1), imaginary"
 """That of the green planes, which is the same in every format."""
-REAL, RED, MODULUS, IMAGINARY, BLUE = range(5)
-GREEN_PLANES = [REAL, MODULUS, IMAGINARY]
+REAL, RED, IMAGINARY, BLUE = 0, 1, 4, 5
+MODULI = {2: (0, 0), 3: (1, 0), 6: (0, 1), 7: (1, 1)}
+"""The planes that hold the modulus, each with its row and column in a block of 2 x 2 pixels."""
+PLANES = 8
 GAIN = 4
 """Stain changes the modulus and the tint by a few per cent, where thickness turns the phase by
 radians."""
-
-
-def planes(field: Complexes, tint: Floats | None = None) -> Floats:
-    """(5, ..., W) float32, all 0 on empty glass, from a wave (..., W) and a tint (2, ..., W).
-
-    They are three complex channels, real parts first: the wave, its tint as red + i blue, and its
-    modulus. A field without colour has no tint, as if it were grey.
-    """
-    out = np.empty((5, *field.shape), np.float32)
-    real, _, modulus, imaginary, _ = out.reshape(5, -1, field.shape[-1])
-    pairs = field.astype(np.complex64, copy=False).reshape(*real.shape, 1).view(np.float32)
-    cv2.split(pairs, [real, imaginary])
-    cv2.magnitude(real, imaginary, modulus)
-    real -= 1
-    modulus -= 1
-    modulus *= GAIN
-    for plane, colour in zip((RED, BLUE), (0, 0) if tint is None else tint, strict=True):
-        np.multiply(colour, GAIN, out=out[plane])
-    return out
 
 
 def resized(tint: Floats, rows: int, columns: int) -> Floats:
@@ -63,5 +46,26 @@ class View:
         return View(self.field[top:bottom, left:right], self.pixel_um, tint)
 
     def planes(self) -> Floats:
-        tint = None if self.tint is None else resized(self.tint, *self.field.shape)
-        return planes(self.field, tint)
+        """(8, H / 2, W / 2) float32, all 0 on empty glass, which pads the sides to a multiple of 8.
+
+        They are four complex channels, real parts first: the wave, its tint as red + i blue, and
+        two that hold the modulus of every pixel. A field without colour is taken to be grey.
+        """
+        rows, columns = (side // 2 for side in self.field.shape)
+        padded = np.zeros((PLANES, rows + -rows % 8, columns + -columns % 8), "f4")
+        out, field = padded[:, :rows, :columns], self.field[: 2 * rows, : 2 * columns]
+        np.subtract(field.real[::2, ::2], 1, out=out[REAL])
+        out[IMAGINARY] = field.imag[::2, ::2]
+        modulus = np.abs(field)
+        modulus -= 1
+        for plane, (row, column) in MODULI.items():
+            np.multiply(modulus[row::2, column::2], GAIN, out=out[plane])
+        if self.tint is not None:
+            np.multiply(self.tint[:, :rows, :columns], GAIN, out=out[RED :: BLUE - RED])
+        return padded
+
+    def green_planes(self) -> Floats:
+        """(3, H, W), padded to a multiple of 16: what a model of format 1 takes."""
+        field, (rows, columns) = self.field, self.field.shape
+        planes = np.array([field.real - 1, GAIN * (np.abs(field) - 1), field.imag], "f4")
+        return np.pad(planes, [(0, 0), (0, -rows % 16), (0, -columns % 16)])

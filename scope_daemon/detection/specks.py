@@ -14,6 +14,8 @@ RIPPLE_MARGIN = 2.0
 """A speck stands this many times as far from the glass as the reconstruction's ripple does."""
 CELL_UM = 3.6
 """What is this wide in every direction is a cell, or part of one."""
+GLASS_UM = 8.0
+"""A speck is set against the glass in a square of this side."""
 BOX_SLACK = 1.2
 """A thick cell's fringes reach this far, and can break it into pieces that look like specks."""
 MARGIN = 3
@@ -49,6 +51,10 @@ def find_specks(
     for x, y, width, height in boxes:
         cv2.ellipse(cells, ((x, y), (BOX_SLACK * width, BOX_SLACK * height), 0), 1, cv2.FILLED)
     near_cell = cv2.dilate(cells, np.ones((2 * MARGIN + 1,) * 2, np.uint8)) > 0
+    # On a dry film the glass itself comes out uneven.
+    glass = (~near_cell).astype(np.float32)
+    around = (round(GLASS_UM / pixel_um) | 1,) * 2
+    smooth -= cv2.blur(smooth * glass, around) / (cv2.blur(glass, around) + 0.02)
     # Ripple is as often bright as dark, and a speck is only dark.
     ripple = -np.percentile(np.append(smooth[::3, ::3][~near_cell[::3, ::3]], 0), 0.5)
     dark = smooth > max(LEAST_DENSITY, RIPPLE_MARGIN * ripple)

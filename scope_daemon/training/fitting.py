@@ -2,6 +2,7 @@
 
 import io
 import math
+import time
 from collections.abc import Callable
 
 import torch
@@ -11,6 +12,7 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.threads import keep_freed_memory
 
 CHECKPOINT_EVERY = 200
+WARM_UP = 100
 
 
 def best_device() -> torch.device:
@@ -65,11 +67,15 @@ def fit(
     seed: int,
     rate: float,
     muon: bool = False,
+    seconds: float | None = None,
     checkpoint: bytes | None = None,
     save: Callable[[bytes], None] | None = None,
     report: Callable[[int, float], None] = lambda step, loss: None,
 ) -> None:
-    """Train in place. `save` gets a checkpoint now and then, from which a later call goes on."""
+    """Train in place. `save` gets a checkpoint now and then, from which a later call goes on.
+
+    If it falls behind, it skips steps so as to end within `seconds`, at the end of its schedule.
+    """
     keep_freed_memory()
     device = next(network.parameters()).device
     optimiser, first = _Optimiser(network, muon), 0
@@ -88,9 +94,12 @@ def fit(
             save(buffer.getvalue())
 
     network.train()
+    began, kept = time.monotonic(), first
     for step in range(first, steps):
+        if seconds and WARM_UP < step < first + steps * (time.monotonic() - began) / seconds - 1:
+            continue
         torch.manual_seed(seed * 1_000_003 + step)
-        warmth = min(1, (step + 1) / min(100, 0.1 * steps))
+        warmth = min(1, (step + 1) / min(WARM_UP, 0.1 * steps))
         with half_precision(device):
             loss = loss_at(step)
         network.zero_grad()
@@ -101,7 +110,7 @@ def fit(
             )
         optimiser.step(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
         report(step + 1, loss.item())
-        if (step + 1) % CHECKPOINT_EVERY == 0:
-            keep(step + 1)
+        if step + 1 >= kept + CHECKPOINT_EVERY:
+            keep(kept := step + 1)
     keep(steps)
     network.eval()

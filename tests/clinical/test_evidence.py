@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit, logit
 
 from scope_daemon.clinical.evidence import judge
 from scope_daemon.performance import (
@@ -12,6 +13,7 @@ from scope_daemon.performance import (
     FieldEvidence,
     Measured,
     Performance,
+    Plainness,
     Rate,
 )
 
@@ -21,7 +23,10 @@ MODEL = Performance(
     curve=[(0.0005, 0.85), (0.005, 0.97)],
 )
 MEASURED = Measured(
-    performance=MODEL, unmistakable_by_chance=0.0008, unmistakable_found=0.55, losses=(1.5, 2, 0.3)
+    performance=MODEL,
+    unmistakable_by_chance=0.0008,
+    plainness=Plainness(intercept=-1, slope=1, spread=0.4),
+    losses=(1.5, 2, 0.3),
 )
 
 
@@ -85,14 +90,29 @@ def test_an_unclear_film_is_named_and_expected_to_lose_parasites(change, code):
     assert slide.performance.curve[0][1] < 0.75
 
 
-def test_mostly_doubtful_parasites_widen_the_interval_though_the_cells_look_clear():
-    def lowest(plain):
-        seen = field(plain).model_copy(update={"candidates": 910})
-        return judged(seen).performance.sensitivity.low
+def found(candidates, plain, red_cells=200_000):
+    seen = field(plain, red_cells).model_copy(update={"candidates": candidates})
+    return judged(seen).performance.sensitivity
 
-    assert lowest(700) == pytest.approx(0.8)
-    # If half of them are found, the same distance between the cuts leaves 12% unmistakable.
-    assert 0.3 < lowest(215) < 0.5
+
+@pytest.mark.parametrize(("true", "percent"), [(0.4, 5), (0.65, 5), (0.8, 0.5), (0.96, 0.5)])
+def test_the_share_of_plain_parasites_says_how_many_are_missed_though_the_cells_look_clear(
+    true, percent
+):
+    flagged = 2000 * percent * true
+    rate = found(round(flagged + 200), round(flagged * expit(logit(true) - 1)))
+    assert rate.low < true < rate.high
+    assert rate.value == pytest.approx(true, abs=0.15)
+
+
+def test_doubtful_cells_alone_widen_the_interval_and_leave_the_count():
+    rate = found(3000, 100)
+    assert (rate.value, rate.high) == pytest.approx((0.9, 0.96))
+    assert rate.low < 0.3
+
+
+def test_the_false_candidates_of_a_negative_slide_are_not_taken_for_faint_parasites():
+    assert found(900, 5).low == pytest.approx(0.8)
 
 
 def test_a_field_without_colour_gives_the_slide_the_poorer_figures():
@@ -112,9 +132,9 @@ def test_dirt_and_haze_only_ever_weaken_the_evidence(clarity, specks, counts, pl
     deposit = dict(zip(("unmistakable", "flagged", "tried"), counts, strict=True))
     seen = field(plain, clarity=clarity, specks_per_cell=specks)
     slide = judged(seen.model_copy(update={"deposit": Deposit(specks_per_cell=specks, **deposit)}))
-    found, false = slide.performance.sensitivity, slide.performance.false_positive_rate
-    assert found.low <= found.value <= found.high
-    assert found.value <= 0.9 + 1e-9
+    hits, false = slide.performance.sensitivity, slide.performance.false_positive_rate
+    assert hits.low <= hits.value <= hits.high
+    assert slide.unmistakable or hits.value <= 0.9 + 1e-9
     assert false.low <= false.value <= false.high
     assert false.value >= 0.001
     assert np.all(np.diff(slide.performance.curve, axis=0) >= 0)

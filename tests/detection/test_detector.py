@@ -62,11 +62,11 @@ def in_colour(sprites):
 @pytest.mark.parametrize("draw", parasites.FORMS)
 def test_every_drawn_stage_is_taken_for_a_parasite_and_named(draw):
     rng = np.random.default_rng(1)
-    sprites = [infected_cell(rng, draw(rng)) for _ in range(20)]
+    sprites = [infected_cell(rng, draw(rng)) for _ in range(50)]
     cells, stages = detector().find(*in_colour(sprites))
     flagged = np.flatnonzero(cells["label"] == Label.infected)
-    assert 16 <= len(flagged) <= 20
-    assert sum(stages[row] == sprites[0].stage for row in flagged) >= 14
+    assert 40 <= len(flagged) <= 50
+    assert sum(stages[row] == sprites[0].stage for row in flagged) >= 35
 
 
 def test_drawn_mimics_and_white_cells_are_not_taken_for_parasites():
@@ -161,14 +161,14 @@ def test_clarity_follows_stain_focus_and_mounting():
 
 
 def test_the_specks_on_the_glass_foretell_those_flagged_on_the_cells():
-    """The specks are drawn parasites, so that the detector is sure to be misled."""
+    """Each speck is like a ring's two dots of chromatin, so that the detector is misled."""
     rng, density = np.random.default_rng(0), film(1500, Slide.smear(0, 4).specimen)
     clean = detector().read(wave(density), 0.1725).evidence
     speck = np.zeros((15, 15), np.float32)
-    cv2.circle(speck, (7, 7), 3, 0.25, 1)
+    cv2.circle(speck, (5, 6), 1, 0.9, -1)
     cv2.circle(speck, (9, 8), 2, 0.9, -1)
     for left, top in rng.integers(0, 1500, (400, 2)):
-        add_patch(density, cv2.GaussianBlur(speck, (0, 0), 0.8), left, top)
+        add_patch(density, cv2.GaussianBlur(speck, (0, 0), 1), left, top)
     reading = detector().read(wave(density), 0.1725)
     deposit, flagged = reading.evidence.deposit, (reading.cells["label"] == Label.infected).sum()
     assert clean.deposit.specks_per_cell < 0.05
@@ -189,7 +189,7 @@ def test_a_model_of_format_1_is_given_green_alone_and_keeps_its_rates(tmp_path):
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node("Identity", [f"{name}_"], [name]) for name in answers],
         "constant",
-        [onnx.helper.make_tensor_value_info("planes", 1, [1, 3, "rows", "columns"])],
+        [onnx.helper.make_tensor_value_info("planes", 1, [1, 3, 112, 208])],
         [onnx.helper.make_tensor_value_info(name, 1, None) for name in answers],
         [onnx.numpy_helper.from_array(np.float32(v), f"{name}_") for name, v in answers.items()],
     )

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -8,18 +9,21 @@ import torch
 
 from scope_daemon.cells import Label, boxes
 from scope_daemon.detection.detector import DEFAULT_MODEL, Detector
-from scope_daemon.detection.planes import planes
+from scope_daemon.detection.planes import View
 from scope_daemon.errors import ScopeError
 from scope_daemon.recording.tiff import write_ome
 from scope_daemon.simulator.bench import Slide
 from scope_daemon.training import fitting, onnx_files
 from scope_daemon.training.detector import metrics, runs, unfolding
-from scope_daemon.training.detector.batches import Batches
+from scope_daemon.training.detector.batches import batch, planes_of
 from scope_daemon.training.detector.faster_rcnn import build, parameter_count
-from scope_daemon.training.detector.scoring import ADDED, ROW
+from scope_daemon.training.detector.fields import Fields
+from scope_daemon.training.detector.scoring import ADDED, ROW, match
 from scope_daemon.training.sets import coco
 from tests.support.commands import cli
 from tests.support.fields import LEFT, TOP
+
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +68,7 @@ def lab_set(tmp_path_factory):
 def run(lab_set, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     examples = coco.part(coco.load_set(lab_set), "train")
-    settings = runs.Recipe(steps=4, refinement_steps=4, batch=3).on(examples, DEFAULT_MODEL)
+    settings = runs.Recipe(steps=4, refinement_steps=2, batch=3).on(examples, DEFAULT_MODEL)
     runs.train(settings, examples, folder, lambda *_: None, DEFAULT_MODEL)
     return folder
 
@@ -81,19 +85,19 @@ def test_the_three_variants_have_equal_numbers_of_parameters(preset):
 def test_the_paper_preset_has_the_shapes_of_its_table_1():
     with torch.device("meta"):
         network = build("paper", "complex")
-        fine, context = network.features(torch.empty(1, 5, 896, 896))
+        fine, context = network.features(torch.empty(1, 8, 448, 448))
     assert fine.shape == context.shape == (1, 512, 56, 56)
     assert (len(network.anchors), network.head[0].weight.shape) == (9, (4096, 25088))
 
 
 def test_onnx_and_pytorch_agree(run, lab_set):
     network = runs.load(run)[1]
-    model = onnx_files.to_onnx(network, torch.rand(1, 5, 256, 320), (2, 3), "planes")
+    model = onnx_files.to_onnx(network, torch.rand(1, 8, 128, 160), (2, 3), "planes")
     assert b"site-packages" not in model.SerializeToString()
     session = onnxruntime.InferenceSession(model.SerializeToString())
     for tile, least in (
-        (planes(coco.load_set(lab_set)[0].field()), 10),
-        (np.zeros((5, 64, 48), np.float32), 1),
+        (View(coco.load_set(lab_set)[0].field(), 0.1725, None).planes(), 10),
+        (np.zeros((8, 32, 24), np.float32), 1),
     ):
         with torch.no_grad():
             expected = network(torch.from_numpy(tile[None]))
@@ -115,15 +119,57 @@ def test_a_lab_exports_and_evaluates_its_model_on_unseen_patients_only(run, lab_
         cli("train", lab_set, "-o", run, "--steps", 5)
 
 
-def test_the_shipped_model_becomes_a_network_that_gives_the_same_answers(lab_set):
-    network, batches = build("compact", "complex"), Batches(coco.load_set(lab_set), 0, 2)
-    weights = unfolding.exported_weights(DEFAULT_MODEL, Detector().info)
-    unfolding.restore(network, weights, batches[0][0])
-    tile = batches[1][0][:1].contiguous()
-    theirs = onnxruntime.InferenceSession(DEFAULT_MODEL).run(None, {"planes": tile.numpy()})
+def test_the_8_bit_model_becomes_a_network_that_gives_the_same_answers(lab_set):
+    network, examples = build("compact", "complex"), coco.load_set(lab_set)
+    torch.manual_seed(0)
+    unfolding.restore(network, DEFAULT_MODEL, batch(Fields(examples, CPU), 2)[0])
+    tile = View(examples[0].field(), 0.1725, None).planes()[None]
+    theirs = onnxruntime.InferenceSession(DEFAULT_MODEL).run(None, {"planes": tile})
     with torch.no_grad():
-        for ours, expected in zip(network(tile), theirs, strict=True):
-            np.testing.assert_allclose(ours.numpy(), expected, atol=5e-3)
+        ours = [part.numpy() for part in network(torch.from_numpy(tile))]
+    sure = theirs[1] > 0.5
+    partner, overlaps = match(theirs[0][sure], ours[0])
+    assert sure.sum() >= 10
+    assert overlaps.min() > 0.85
+    assert np.abs(ours[2][partner] - theirs[2][sure]).mean() < 0.01
+
+
+def test_training_sees_the_planes_that_the_detector_is_given(lab_set):
+    example, rng = coco.load_set(lab_set)[0], np.random.default_rng(0)
+    view = View(example.field(), 0.1725, rng.normal(size=(2, 144, 160)).astype("f4"))
+    wave, _ = Fields([example], CPU).squares(torch.tensor([0]), torch.tensor([[32, 16]]), 64)
+    part = view.part(16, 80, 32, 96)
+    ours = planes_of(wave, torch.from_numpy(part.tint[None]))
+    np.testing.assert_allclose(ours[0], part.planes(), atol=0.004)
+
+
+def test_a_batchs_boxes_follow_its_flips(lab_set):
+    fields = Fields(coco.load_set(lab_set), CPU)
+    for seed in range(8):
+        torch.manual_seed(seed)
+        planes, truth = batch(fields, 1)
+        boxed = np.zeros((128, 128), bool)
+        for x, y, width, height in truth.boxes[0].numpy() / 2:
+            across, down = np.abs(np.arange(128) - [[x], [y]])
+            boxed |= (down[:, None] < height / 2 + 1) & (across < width / 2 + 1)
+        stained = planes[0, 2].numpy() < -0.4
+        assert boxed[stained].mean() > 0.85 > 0.7 > boxed.mean()
+
+
+def test_a_run_that_falls_behind_skips_steps_and_still_ends_its_schedule(monkeypatch):
+    layer, taken = torch.nn.Linear(1, 1), []
+    monkeypatch.setattr(fitting, "time", SimpleNamespace(monotonic=lambda: len(taken)))
+    fitting.fit(
+        layer,
+        lambda step: layer.weight.sum(),
+        steps=1000,
+        seed=0,
+        rate=0.01,
+        seconds=200,
+        report=lambda step, loss: taken.append(step),
+    )
+    assert len(taken) == pytest.approx(200, abs=2)
+    assert taken[-1] > 990
 
 
 def test_a_model_is_measured_again_without_training(lab_set, tmp_path):

@@ -35,6 +35,19 @@ def test_the_loss_on_pale_films_is_recovered():
     assert losses[1:] == pytest.approx(error_rates.USUAL_LOSSES[1:], abs=0.01)
 
 
+def test_the_line_from_the_share_found_to_the_share_that_is_plain_is_recovered():
+    rng = np.random.default_rng(0)
+    films = [
+        cells(f"P{n}", 1, (rng.random(150) < expit(odds)) * (1 + (rng.random(150) < plain)) / 2)
+        for n, odds in enumerate(rng.normal(1.5, 1.2, 80))
+        for plain in [expit(0.8 * odds - 1 + rng.normal(0, 0.5))]
+    ]
+    line = error_rates.plainness(np.concatenate(films), 0.5, 1)
+    middle = line.intercept + 1.5 * line.slope
+    assert (middle, line.slope, line.spread) == pytest.approx((0.2, 0.8, 0.5), abs=0.15)
+    assert error_rates.plainness(np.concatenate(films[:5]), 0.5, 1) is None
+
+
 def test_dirty_films_raise_the_unmistakable_score_and_missed_labels_raise_neither():
     rows = np.concatenate(
         [

@@ -1,120 +1,74 @@
-"""Random, augmented crops of a training set."""
+"""Random, augmented crops of a training set. They follow from PyTorch's seed."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+import math
 
-import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor
 
-from scope_daemon.arrays import Array, Floats
 from scope_daemon.cells import Label
-from scope_daemon.detection.planes import planes, resized
-from scope_daemon.optics.pupil import phasor
-from scope_daemon.training.sets.coco import Example
+from scope_daemon.detection.planes import BLUE, GAIN, IMAGINARY, MODULI, PLANES, REAL, RED
+from scope_daemon.rig import PAPER_RIG
+from scope_daemon.simulator.specimen import PIXEL_UM
+from scope_daemon.training.detector.fields import Fields, Truth
 
 CROP = 256
-CACHE_PIXELS = 2_000_000_000
-"""10 GB in half precision."""
 WITHOUT_COLOUR = 0.2
+DEFOCUS_UM = 0.1
+"""About the solver's own error. It changes the modulus of a dry film's cells as much as a ring."""
+MOST_BLUR_UM = 0.2
 
 
-@dataclass(frozen=True)
-class Truth:
-    boxes: Tensor
-    labels: Tensor
-    complete: bool
+def planes_of(wave: Tensor, tint: Tensor) -> Tensor:
+    """`View.planes` for a batch: from (B, 2, H, W) real and imaginary parts, and their tint."""
+    real, imaginary = wave.unbind(1)
+    modulus = GAIN * (real.hypot(imaginary) - 1)
+    planes = {n: modulus[:, row::2, column::2] for n, (row, column) in MODULI.items()}
+    planes |= {REAL: real[:, ::2, ::2] - 1, IMAGINARY: imaginary[:, ::2, ::2]}
+    planes |= dict(zip((RED, BLUE), (GAIN * tint).unbind(1), strict=True))
+    return torch.stack([planes[n] for n in range(PLANES)], -1).permute(0, 3, 1, 2)
 
 
-@dataclass(frozen=True)
-class Stored:
-    """A field as its files hold it, which for most sets is in half precision."""
+def disturbed(wave: Tensor, tint: Tensor) -> Tensor:
+    """The planes of these squares, as another stain and another run of the solver might give them.
 
-    wave: Floats
-    """(2, H, W): amplitude and phase."""
-    tint: Floats | None
-
-    @classmethod
-    def of(cls, example: Example) -> "Stored":
-        return cls(example.planes(), example.tint(example.best_colouring))
-
-    def square(self, left: int, top: int, side: int) -> Floats:
-        """(4, side, side): amplitude, phase, red and blue from an even corner. Edges repeat."""
-        out = np.zeros((4, side, side), np.float32)
-        out[:2] = _square(self.wave, left, top, side)
-        if self.tint is not None:
-            out[2:] = resized(_square(self.tint, left // 2, top // 2, side // 2), side, side)
-        return out
-
-
-def _square(planes: Floats, left: int, top: int, side: int) -> Floats:
-    part = planes[:, max(top, 0) : top + side, max(left, 0) : left + side]
-    if part.shape[1:] != (side, side):
-        rows, columns = (
-            np.arange(first, first + side).clip(0, length - 1)
-            for first, length in zip((top, left), planes.shape[1:], strict=True)
-        )
-        part = planes[:, rows[:, None], columns]
-    return torch.from_numpy(part).float().numpy()
-
-
-def _crop(rng: Generator, example: Example, stored: Stored) -> tuple[Floats, Floats, Array]:
-    room = np.maximum(np.array(stored.wave.shape[:0:-1]) - CROP, 0)
-    corner, infected = rng.integers(room + 1), example.boxes[example.labels == Label.infected]
-    if len(infected) and rng.random() < 0.3:
-        # A lab's own fields hold few parasites, and most crops would miss them.
-        corner = np.clip(rng.choice(infected)[:2] - rng.uniform(0.15, 0.85, 2) * CROP, 0, room)
-    left, top = (corner.astype(int) // 2 * 2).tolist()
-    boxes = example.boxes - np.array([left, top, 0, 0], np.float32)
-    near = (np.abs(boxes[:, :2] - CROP / 2) < (CROP + boxes[:, 2:]) / 2).all(axis=1)
-    return stored.square(left, top, CROP), boxes[near], example.labels[near]
-
-
-def restained(rng: Generator, squares: Floats) -> Tensor:
-    """(N, 5, H, W) planes from (N, 4, H, W) squares.
-
-    Each gets a little more or less stain of a slightly other hue, and a slightly wrong level of
-    glass. Some lose their colour, so that one model serves recordings without it too.
+    Some lose their colour, so that one model serves recordings without it too.
     """
 
-    def scatter(spread: float, count: int = 1) -> Floats:
-        return spread * rng.standard_normal((count, len(squares), 1, 1), np.float32)
+    def scatter(spread: float, count: int = 1) -> Tensor:
+        return spread * torch.randn(len(wave), count, 1, 1, device=wave.device)
 
-    amplitude, phase = squares[:, 0], squares[:, 1]
-    stain = np.exp(scatter(0.1))
-    lost = (1 - amplitude) * stain[0]
-    tint = squares[:, 2:].swapaxes(0, 1) * (stain * np.exp(scatter(0.12, 2)))
-    tint += scatter(0.15, 2) * lost + scatter(0.012, 2)
-    tint *= rng.random((len(squares), 1, 1)) > WITHOUT_COLOUR
-    wave = phasor(phase + scatter(0.12)[0]) * ((1 - lost) * (1 + scatter(0.015)[0]))
-    return torch.from_numpy(planes(wave, tint)).transpose(0, 1)
+    def share(chance: float) -> Tensor:
+        return torch.rand(len(wave), 1, 1, 1, device=wave.device) < chance
 
+    radians = 2 * math.pi * torch.fft.fftfreq(wave.shape[-1], PIXEL_UM, device=wave.device)
+    squared = radians**2 + radians[:, None] ** 2
+    defocus = scatter(DEFOCUS_UM) * share(0.6) * PAPER_RIG.optics.wavelength_um / (4 * math.pi)
+    blur = scatter(MOST_BLUR_UM).clamp(-MOST_BLUR_UM, MOST_BLUR_UM) ** 2 * share(0.15) / 2
+    transfer = torch.polar((-blur * squared).exp(), defocus * squared + scatter(0.12))
+    field = torch.fft.ifft2(torch.fft.fft2(torch.complex(wave[:, :1], wave[:, 1:])) * transfer)
 
-def _turned(rng: Generator, square: Floats, boxes: Floats) -> tuple[Floats, Floats]:
-    for axis in (0, 1):
-        if rng.random() < 0.5:
-            square = np.flip(square, 2 - axis)
-            boxes[:, axis] = CROP - boxes[:, axis]
-    if rng.random() < 0.5:
-        square, boxes = square.swapaxes(1, 2), boxes[:, [1, 0, 3, 2]]
-    return square, boxes
+    stain, amplitude = scatter(0.15).exp(), field.abs().clamp(min=0.01)
+    wave = torch.cat([field.real, field.imag], 1) * amplitude ** (stain - 1) * (1 + scatter(0.015))
+    wave += scatter(0.006) * torch.randn_like(wave)
+    lost = stain * (1 - amplitude[..., ::2, ::2])
+    tint = tint * stain * scatter(0.14, 2).exp() + scatter(0.15, 2) * lost + scatter(0.012, 2)
+    return planes_of(wave, tint * ~share(WITHOUT_COLOUR))
 
 
-class Batches:
-    def __init__(self, examples: list[Example], seed: int, size: int) -> None:
-        self.examples, self._seed, self._size = examples, seed, size
-        largest = max(example.image.width * example.image.height for example in examples)
-        self.stored = lru_cache(max(1, CACHE_PIXELS // largest))(lambda n: Stored.of(examples[n]))
-
-    def __getitem__(self, step: int) -> tuple[Tensor, list[Truth]]:
-        """The same step always gives the same batch, so a resumed run goes on as if unbroken."""
-        rng = np.random.default_rng([self._seed, step])
-        squares, truths = [], []
-        for number in rng.integers(len(self.examples), size=self._size).tolist():
-            example = self.examples[number]
-            square, boxes, labels = _crop(rng, example, self.stored(number))
-            square, boxes = _turned(rng, square, boxes)
-            squares.append(square)
-            truths.append(Truth(torch.tensor(boxes), torch.tensor(labels), example.image.complete))
-        return restained(rng, np.stack(squares)), truths
+def batch(fields: Fields, size: int) -> tuple[Tensor, Truth]:
+    device = fields.sizes.device
+    numbers = torch.randint(len(fields.sizes), (size,), device=device)
+    room, lots = (fields.sizes[numbers] - CROP).clamp(min=0), torch.rand(size, 3, device=device)
+    # A lab's own fields hold few parasites, and most crops would miss them.
+    parasite, found = fields.any_box(numbers, Label.infected)
+    near = (parasite - (0.15 + 0.7 * lots[:, :2]) * CROP).clamp(min=0).minimum(room)
+    corners = near.where(found[:, None] & (lots[:, 2:] < 0.3), lots[:, :2] * room).long() // 2 * 2
+    squares, truth = fields.squares(numbers, corners, CROP), fields.truth(numbers, corners, CROP)
+    (wave, tint), boxes = squares, truth.boxes
+    *flips, swap = torch.randint(2, (3,)).tolist()
+    for axis in (axis for axis in (0, 1) if flips[axis]):
+        wave, tint = wave.flip(3 - axis), tint.flip(3 - axis)
+        boxes[..., axis] = CROP - boxes[..., axis]
+    if swap:
+        wave, tint, boxes = wave.mT, tint.mT, boxes[..., [1, 0, 3, 2]]
+    return disturbed(wave, tint), truth._replace(boxes=boxes)

@@ -28,7 +28,7 @@ def cross_validate(
         )
         run, own = recipe.on(training), folder / f"fold-{tested}"
         runs.train(run, training, own, runs.stepper(advance))
-        draft = Draft.of(own).measured(tuning, testing, false_positive_rate)
+        draft = Draft.of(own, tuning).measured(tuning, testing, false_positive_rate)
         draft.save(own / "model.onnx")
         tables.append(metrics.paper_table(next(iter(draft.rows.values())), draft.info.threshold))
     spread = {key: [table[key] for table in tables] for key in tables[0]}

@@ -3,10 +3,11 @@
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import betaln, expit, logit
+from scipy.stats import binom, norm
 
 from scope_daemon.arrays import Array, Floats
 from scope_daemon.errors import ScopeError
-from scope_daemon.performance import Colouring, Measured, Performance, Rate
+from scope_daemon.performance import LOG_ODDS, Colouring, Measured, Performance, Plainness, Rate
 from scope_daemon.training.detector import metrics
 from scope_daemon.training.detector.metrics import is_infected
 
@@ -20,6 +21,8 @@ LEAST_BY_CHANCE = {Colouring.centre: 0.0008, Colouring.ring: 0.0008, Colouring.n
 """A few patients cannot show the rarest slide, so its rate is never taken to be under this.
 
 In green alone, one deepapl patient has given 0.22%."""
+LEAST_FILMS, LEAST_FOUND, LEAST_SPREAD = 20, 5, 0.3
+"""For a model's plainness: films, parasites found on each, and the scatter that is assumed."""
 USUAL_LOSSES = np.array([6.0, 3.0, 0.4])
 """What a set with little variety is taken to lose on an unclear film: about the public set's."""
 
@@ -85,6 +88,27 @@ def losses(rows: Array, threshold: float) -> Floats:
     return np.asarray(minimize(surprise, np.array([2, *USUAL_LOSSES]), bounds=bounds).x[1:])
 
 
+def plainness(rows: Array, threshold: float, unmistakable: float) -> Plainness | None:
+    """The line that best explains each film's counts, if there are films enough."""
+    films = metrics.by_film(rows[is_infected(rows)]).values()
+    counts = [
+        [np.sum(own["score"] >= cut) for cut in (-1, threshold, unmistakable)] for own in films
+    ]
+    if len(counts := [own for own in counts if own[1] >= LEAST_FOUND]) < LEAST_FILMS:
+        return None
+    (every, found, plain), odds = np.transpose(counts), LOG_ODDS[:, None]
+    finding = binom.pmf(found, every, expit(odds))
+
+    def surprise(terms: Floats) -> float:
+        line = Plainness(intercept=terms[0], slope=terms[1], spread=terms[2])
+        both = norm.pdf(odds, *terms[3:]) * finding * line.likelihood(odds, found, plain)
+        return float(-np.log(both.sum(axis=0) + 1e-300).sum())
+
+    bounds = [(None, None), (0, None), (LEAST_SPREAD, None), (None, None), (0.3, None)]
+    intercept, slope, spread, *_ = minimize(surprise, np.array([-1, 1, 1, 2, 1]), bounds=bounds).x
+    return Plainness(intercept=intercept, slope=slope, spread=spread)
+
+
 def measure(rows: Array, kind: Colouring, threshold: float, unmistakable: float) -> Measured:
     typical = rows[rows["typical"]]
     infected = typical[is_infected(typical)]
@@ -110,6 +134,6 @@ def measure(rows: Array, kind: Colouring, threshold: float, unmistakable: float)
     return Measured(
         performance=performance,
         unmistakable_by_chance=by_chance,
-        unmistakable_found=on_a_good_film(np.mean(infected["score"] >= unmistakable)),
+        plainness=plainness(rows, threshold, unmistakable),
         losses=slopes.tolist(),
     )

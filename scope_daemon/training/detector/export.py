@@ -9,17 +9,20 @@ import onnx
 import torch
 
 from scope_daemon.arrays import Array
+from scope_daemon.cells import Label
 from scope_daemon.detection.detector import CLASSES, Detector, DetectorInfo
-from scope_daemon.detection.planes import NORMALISATION
+from scope_daemon.detection.planes import NORMALISATION, PLANES, View
 from scope_daemon.errors import ScopeError
 from scope_daemon.performance import Colouring
 from scope_daemon.training import onnx_files
 from scope_daemon.training.detector import error_rates, runs
+from scope_daemon.training.detector.quantisation import quantised
 from scope_daemon.training.detector.scoring import check_unseen, patient_hash, score_set
 from scope_daemon.training.sets.coco import Example
 
 LEAST_SENSITIVITY = 0.5
 MOST_FALSE = 0.05
+RANGE_FIELDS, RANGE_SIDE = 64, 896
 
 
 def colourings(examples: list[Example]) -> list[Colouring]:
@@ -36,8 +39,11 @@ class Draft:
     """The test fields' scored cells, once it is measured."""
 
     @classmethod
-    def of(cls, source: Path) -> "Draft":
-        """From a run's folder, or from an exported model whose weights are to stay as they are."""
+    def of(cls, source: Path, tuning: list[Example]) -> "Draft":
+        """From a run's folder, or from an exported model whose weights are to stay as they are.
+
+        A run's 8-bit ranges come from some of the `tuning` fields with parasites.
+        """
         if not source.is_dir():
             info = Detector(source).info
             return cls(onnx.load(source), info)
@@ -50,7 +56,14 @@ class Draft:
             threshold=0.5,
             performance=None,
         )
-        return cls(onnx_files.to_onnx(network, torch.rand(1, 5, 256, 320), (2, 3), "planes"), info)
+        model = onnx_files.to_onnx(network, torch.rand(1, PLANES, 128, 160), (2, 3), "planes")
+        chosen = [example for example in tuning if Label.infected in example.labels] or tuning
+        views = (
+            View.of(example.field(), info.pixel_um, example.tint(example.best_colouring))
+            for example in chosen[:: -(-len(chosen) // RANGE_FIELDS)]
+        )
+        tiles = (view.part(0, RANGE_SIDE, 0, RANGE_SIDE).planes() for view in views)
+        return cls(quantised(model, tiles), info)
 
     def save(self, path: Path) -> None:
         onnx_files.save(self.model, self.info.model_copy(update={"name": path.stem}), path)

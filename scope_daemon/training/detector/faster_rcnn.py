@@ -28,23 +28,24 @@ def encode(reference: Tensor, boxes: Tensor) -> Tensor:
 
 
 class FasterRcnn(nn.Module):
-    """Takes the five planes of `detection.planes`."""
+    """Takes the planes of `detection.planes`. Boxes are in the pixels of the field."""
 
     anchors: Tensor
 
     def __init__(self, preset: Preset, variant: Variant, widening: float = 1) -> None:
         super().__init__()
         self.preset, self.variant = preset, variant
-        self.stages, widths = backbone(
+        pool = nn.AvgPool2d if variant == "complex" else nn.MaxPool2d
+        stages, widths = backbone(
             preset.stages,
             "complex" if variant == "complex" else "real",
             INPUTS[variant],
-            preset.first_stride,
-            nn.AvgPool2d if variant == "complex" else nn.MaxPool2d,
+            2 if preset.strided else 1,
+            None if preset.strided else pool,
             widening,
         )
-        self.stride = preset.first_stride * 2 ** (len(preset.stages) - 1)
-        self.roi_stride = preset.first_stride * 2**preset.roi_stage
+        self.stages = nn.Sequential(*stages)
+        self.stride = 2 ** (len(stages) + (1 if preset.strided else -1))
         self.register_buffer("anchors", torch.tensor(preset.anchors).float(), persistent=False)
         gap = preset.rpn_dilation
         self.rpn = nn.Sequential(nn.Conv2d(widths[-1], preset.rpn_width, 3, 1, gap, gap), nn.ReLU())
@@ -54,14 +55,13 @@ class FasterRcnn(nn.Module):
             self.rpn_out.bias[: len(preset.anchors)] = -3
 
         layers: list[nn.Module] = []
-        inputs, side = widths[preset.roi_stage], preset.grid
-        for number, width in enumerate(preset.head_convs):
-            layers += [nn.MaxPool2d(2)] if number else []
+        inputs, side = widths[-1], preset.grid
+        for width in preset.head_convs:
             layers.append(Block("real", inputs, width, padding=0))
-            inputs, side = width, (side // 2 if number else side) - 2
+            inputs, side = width, side - 2
         self.head_convs = nn.Sequential(*layers, nn.Flatten())
-        # A head that pools from an early stage also gets what the proposal network saw there.
-        self.with_context = preset.roi_stage < len(preset.stages) - 1
+        # A small backbone sees little, so its head also gets what the proposal network saw there.
+        self.with_context = preset.strided
         layers, inputs = [], inputs * side**2 + self.with_context * preset.rpn_width
         for width in preset.head_dense:
             layers += [nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(preset.dropout)]
@@ -71,10 +71,10 @@ class FasterRcnn(nn.Module):
 
     def features(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """The map that regions are pooled from, and the proposal network's."""
-        image, maps = channels(planes, self.variant), []
-        for stage in self.stages:
-            maps.append(image := stage(image))
-        return maps[self.preset.roi_stage], self.rpn(image)
+        if not self.preset.strided:
+            planes = functional.interpolate(planes, scale_factor=2.0, mode="bilinear")
+        fine = self.stages(channels(planes, self.variant))
+        return fine, self.rpn(fine)
 
     def objectness(self, context: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (B, A, h, w) and box deltas (B, A, h, w, 4) for the A anchors."""
@@ -85,13 +85,15 @@ class FasterRcnn(nn.Module):
         centres = (torch.stack([column, row], -1) + 0.5) * self.stride
         return torch.cat([centres, self.anchors[kind]], -1)
 
-    def propose(self, logits: Tensor, deltas: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def propose(
+        self, logits: Tensor, deltas: Tensor, tiles: int = 1
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The local peaks of objectness: each one's image, box and objectness."""
         scores = logits.sigmoid()
         peaks = scores == functional.max_pool2d(scores, 3, 1, 1)
         image, kind, row, column = (peaks & (scores > self.preset.least_objectness)).nonzero().T
         scores = scores[image, kind, row, column]
-        best = scores.argsort(descending=True)[: self.preset.proposals]
+        best = scores.argsort(descending=True)[: tiles * self.preset.proposals]
         boxes = decode(self.anchor_boxes(kind, row, column), deltas[image, kind, row, column])
         return image[best], boxes[best], scores[best]
 
@@ -101,7 +103,7 @@ class FasterRcnn(nn.Module):
         """Each region's class logits and box deltas."""
         steps = torch.linspace(-0.55, 0.55, self.preset.grid, device=boxes.device)
         x, y = (boxes[:, n, None] + steps * boxes[:, n + 2, None] for n in (0, 1))
-        pooled = _look_up(fine, self.roi_stride, image[:, None, None], y[:, :, None], x[:, None])
+        pooled = _look_up(fine, self.stride, image[:, None, None], y[:, :, None], x[:, None])
         summary = self.head_convs(pooled.permute(0, 3, 1, 2))
         if self.with_context:
             around = _look_up(context, self.stride, image, boxes[:, 1], boxes[:, 0])
@@ -135,11 +137,11 @@ class FasterRcnn(nn.Module):
         in_doubt = functional.pad((infected[:-1] > DOUBT).float(), (0, 1), value=1.0)
         doubtful = in_doubt.nonzero()[:, 0]
         torch._check(doubtful.shape[0] > 0)  # type: ignore[no-untyped-call]
-        second, stage = self.refinement(crops_at(planes, boxes[doubtful, :2]))
+        own = boxes[doubtful]
+        second, stage = self.refinement(crops_at(planes, own[:, :2]), own[:, 2:])
         logits = (infected / rest).log()
-        logits = logits.scatter(
-            0, doubtful, torch.lerp(logits[doubtful], second, REFINEMENT_WEIGHT)
-        )
+        both = torch.lerp(logits[doubtful], second, REFINEMENT_WEIGHT)
+        logits = logits.scatter(0, doubtful, both)
         others = others * ((infected + rest) / rest * (-logits).sigmoid())[:, None]
         infected = (infected + rest) * logits.sigmoid()
         odds = torch.cat([others[:, :1], infected[:, None], others[:, 1:], odds[:, BACKGROUND:]], 1)

@@ -3,16 +3,20 @@
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from scope_daemon.cells import Label
-from scope_daemon.training.detector.batches import CROP, Truth
+from scope_daemon.training.detector.batches import CROP
 from scope_daemon.training.detector.faster_rcnn import BACKGROUND, FasterRcnn, decode, encode
+from scope_daemon.training.detector.fields import Truth
 from scope_daemon.training.detector.refinement import Refinement
 from scope_daemon.training.sets.coco import IGNORED
 
 MISS_WEIGHT = 0.4
 """Of a missed parasite against a false one, since nearly all of a slide's cells are healthy."""
+UNSEEN = 0.02
+"""The chance that a cell is labelled infected though it shows nothing. Such a label, or a parasite
+that blur has wiped out, must not teach that a plain cell is infected."""
+CROPS_A_TILE = 12
 STAGE_WEIGHT = 0.08
 """Naming the stage matters far less than finding the parasite."""
 
@@ -84,23 +88,15 @@ def _allowed(best: Tensor, label: Tensor, box: Tensor, complete: Tensor) -> Tens
     return allowed
 
 
-def detection_loss(network: FasterRcnn, images: Tensor, truths: list[Truth]) -> Tensor:
-    device = images.device
-    nowhere = torch.tensor([[-1e3, -1e3, 1, 1]])
-    boxes = pad_sequence([torch.cat([t.boxes, nowhere]) - nowhere for t in truths], True) + nowhere
-    labels = pad_sequence(
-        [functional.pad(t.labels, (0, 1), value=IGNORED) for t in truths], True, -1
-    )
-    boxes, labels = boxes.to(device), labels.to(device)
-    complete = torch.tensor([truth.complete for truth in truths], device=device)
-
+def detection_loss(network: FasterRcnn, images: Tensor, truth: Truth) -> Tensor:
+    device, (boxes, labels, _, complete) = images.device, truth
     fine, context = network.features(images)
     logits, deltas = network.objectness(context)
     with torch.autocast(device.type, enabled=False):
         loss = _proposal_loss(network, logits, deltas, boxes, labels, complete)
 
     with torch.no_grad():
-        image, regions, _ = network.propose(logits, deltas)
+        image, regions, _ = network.propose(logits, deltas, -(-len(images) // CROPS_A_TILE))
         # Cells that were not proposed are added, and parasites and platelets once more.
         found = torch.zeros_like(boxes[..., 0]).index_add(
             0, image, (overlap(regions[:, None], boxes[image]) > 0.5).float()
@@ -113,7 +109,7 @@ def detection_loss(network: FasterRcnn, images: Tensor, truths: list[Truth]) -> 
         )
         if len(image) < 2:
             return loss
-        # The CPU's convolutions are compiled anew for each batch size, so sizes are rounded.
+        # Convolutions are planned anew for each batch size, so sizes are rounded.
         keep = torch.randperm(len(image), device=device)[: len(image) // 32 * 32 or None]
         image, regions = image[keep], regions[keep]
         best, match = overlap(regions[:, None], boxes[image]).max(1)
@@ -129,10 +125,11 @@ def detection_loss(network: FasterRcnn, images: Tensor, truths: list[Truth]) -> 
     return loss + 4 * (weight * surprise).mean() + misplaced
 
 
-def refinement_loss(head: Refinement, crops: Tensor, infected: Tensor, stage: Tensor) -> Tensor:
-    logits, stages = head(crops)
-    wrong = functional.binary_cross_entropy_with_logits(
-        logits, infected, 1 - (1 - MISS_WEIGHT) * infected
-    )
+def refinement_loss(
+    head: Refinement, crops: Tensor, sizes: Tensor, infected: Tensor, stage: Tensor
+) -> Tensor:
+    logits, stages = head(crops, sizes)
+    missed = -MISS_WEIGHT * (UNSEEN + (1 - UNSEEN) * logits.sigmoid()).log()
+    wrong = missed.where(infected, functional.softplus(logits)).mean()
     misnamed = functional.cross_entropy(stages, stage, ignore_index=IGNORED, reduction="sum")
     return wrong + STAGE_WEIGHT * misnamed / len(crops)

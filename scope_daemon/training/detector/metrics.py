@@ -1,5 +1,6 @@
 """Figures from scored cells."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -82,6 +83,17 @@ def by_phase(rows: Array) -> dict[str, Array]:
 
 def by_patient(rows: Array) -> dict[str, Array]:
     return {patient: rows[rows["patient"] == patient] for patient in sorted(set(rows["patient"]))}
+
+
+def by_film(rows: Array) -> dict[tuple[str, str, float], Array]:
+    """A simulated set images one patient's cells as several films, each with its own phase."""
+    films = defaultdict(list)
+    keys = zip(
+        rows["source"], rows["patient"], np.nan_to_num(rows["phase_rad"]).tolist(), strict=True
+    )
+    for number, key in enumerate(keys):
+        films[key].append(number)
+    return {key: rows[numbers] for key, numbers in films.items()}
 
 
 def _worst_patient(rows: Array, threshold: float, worst: Callable[..., str]) -> dict[str, Any]:

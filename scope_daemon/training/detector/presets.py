@@ -10,9 +10,9 @@ from scope_daemon.training.detector.backbone import Layout
 class Preset:
     stages: Layout
     """Of the complex variant."""
-    first_stride: int
-    roi_stage: int
-    """The stage that regions are pooled from."""
+    strided: bool
+    """Whether strided convolutions halve the resolution. If not, the planes are enlarged to the
+    field's own pixels, and pooled."""
     rpn_width: int
     rpn_dilation: int
     anchors: tuple[tuple[float, float], ...]
@@ -24,29 +24,27 @@ class Preset:
     head_dense: tuple[int, ...]
     dropout: float
     refinement: Layout
-    """The stages of a second head, which looks again at full resolution at any doubtful cell."""
+    """The stages of a second head, which looks again at any doubtful cell."""
 
 
 PRESETS = {
     "compact": Preset(
-        stages=((16,), (32, 32), (32, 32)),
-        first_stride=2,
-        roi_stage=1,
+        stages=((32,), (48, 32, 32)),
+        strided=True,
         rpn_width=32,
         rpn_dilation=2,
         anchors=((15, 15), (42, 42), (78, 78)),
         proposals=1500,
         least_objectness=0.2,
-        grid=12,
-        head_convs=(48, 64),
+        grid=7,
+        head_convs=(48,),
         head_dense=(96,),
         dropout=0.1,
-        refinement=((32,), (64, 64), (96, 96)),
+        refinement=((32, 32), (96, 96), (128, 128, 128)),
     ),
     "paper": Preset(
         stages=((64, 64), (128, 128), (256,) * 3, (512,) * 3, (512,) * 3),
-        first_stride=1,
-        roi_stage=4,
+        strided=False,
         rpn_width=512,
         rpn_dilation=1,
         anchors=tuple((s * r, s / r) for s, r in product((16, 44, 80), (0.85, 1, 1.18))),

@@ -13,9 +13,10 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.files import write_bytes
 from scope_daemon.training.detector import unfolding
 from scope_daemon.training.detector.backbone import Variant
-from scope_daemon.training.detector.batches import Batches
+from scope_daemon.training.detector.batches import batch
 from scope_daemon.training.detector.faster_rcnn import FasterRcnn, build
-from scope_daemon.training.detector.hard_examples import HardExamples, find_cases
+from scope_daemon.training.detector.fields import Fields
+from scope_daemon.training.detector.hard_examples import HardExamples
 from scope_daemon.training.detector.losses import detection_loss, refinement_loss
 from scope_daemon.training.detector.scoring import patient_hash
 from scope_daemon.training.fitting import best_device, fit
@@ -23,6 +24,8 @@ from scope_daemon.training.sets.coco import Example
 
 SETTINGS, CHECKPOINT, REFINEMENT = "run.json", "checkpoint.pt", "refinement.pt"
 RATES = {"compact": 5e-3, "paper": 1e-4}
+CELLS_A_CROP = 8
+"""The refinement head's batches are so many times as large."""
 TUNING_SHARE = 0.15
 """Of that rate, for a run that starts from a trained model and should not forget what it knew."""
 
@@ -34,6 +37,7 @@ class Recipe(BaseModel, frozen=True):
     refinement_steps: int
     rate: float | None = None
     batch: int = 12
+    minutes: float | None = None
     seed: int = 0
 
     def on(self, examples: list[Example], start_from: Path | None = None) -> "Run":
@@ -45,6 +49,11 @@ class Recipe(BaseModel, frozen=True):
         seen = {patient_hash(example.patient) for example in examples}
         if start_from:
             earlier = _described(start_from)
+            if isinstance(earlier, DetectorInfo) and earlier.format == 1:
+                raise ScopeError(
+                    f"{start_from} has the layers of release 0.1.0. It still detects, but "
+                    "training needs a newer model to start from."
+                )
             if (earlier.preset, earlier.variant) != (self.preset, self.variant):
                 raise ScopeError(
                     f"{start_from} is {earlier.preset} and {earlier.variant}. Ask for the same."
@@ -109,12 +118,12 @@ def train(
         )
     write_bytes(folder / SETTINGS, run.model_dump_json(indent=1).encode())
     torch.manual_seed(run.seed)
-    device, batches, network = best_device(), Batches(examples, run.seed, run.batch), _network(run)
+    device, network = best_device(), _network(run)
+    fields = Fields(examples, device)
     if start_from and start_from.is_dir():
         network.load_state_dict(load(start_from)[1].state_dict(), strict=False)
     elif start_from:
-        weights = unfolding.exported_weights(start_from, Detector(start_from).info)
-        unfolding.restore(network, weights, batches[0][0])
+        unfolding.restore(network, start_from, batch(fields, run.batch)[0].cpu())
     network.to(device)
 
     def stage(
@@ -127,21 +136,25 @@ def train(
             seed=run.seed,
             rate=run.rate,
             muon=True,
+            seconds=run.minutes and 60 * run.minutes * steps / (run.steps + run.refinement_steps),
             checkpoint=(folder / name).read_bytes() if (folder / name).exists() else None,
             save=partial(write_bytes, folder / name),
             report=lambda step, loss: report(before + step, loss),
         )
 
-    def first_loss(step: int) -> Tensor:
-        images, truths = batches[step]
-        return detection_loss(network, images.to(device, memory_format=torch.channels_last), truths)
+    def first_loss(_: int) -> Tensor:
+        with torch.autocast(device.type, enabled=False):
+            drawn = batch(fields, run.batch)
+        return detection_loss(network, *drawn)
 
     stage(network, first_loss, CHECKPOINT, run.steps, 0)
     if head := network.refinement:
-        hard = HardExamples(find_cases(network, examples), batches, run.seed)
+        hard = HardExamples(network, fields)
 
-        def second_loss(step: int) -> Tensor:
-            return refinement_loss(head, *(part.to(device) for part in hard[step]))
+        def second_loss(_: int) -> Tensor:
+            with torch.autocast(device.type, enabled=False):
+                drawn = hard.batch(CELLS_A_CROP * run.batch)
+            return refinement_loss(head, *drawn)
 
         stage(head, second_loss, REFINEMENT, run.refinement_steps, run.steps)
 

@@ -11,6 +11,7 @@ from scope_daemon.detection.detector import Detector, DetectorInfo, overlap
 from scope_daemon.detection.film_quality import clarity
 from scope_daemon.errors import ScopeError
 from scope_daemon.performance import Colouring
+from scope_daemon.threads import in_parallel
 from scope_daemon.training.sets.coco import IGNORED, Example
 
 ADDED = -1
@@ -111,10 +112,11 @@ def score_set(
     advance: Callable[[], None] = lambda: None,
 ) -> Array:
     """With these colour frames, or by default with each field's best."""
-    rows = [np.empty(0, ROW)]
-    for example in examples:
+
+    def scored(example: Example) -> Array:
         tint = example.tint(colouring or example.best_colouring)
         found = detector.find(example.field(), example.image.pixel_um, tint)
-        rows.append(score_cells(example, *found))
         advance()
-    return np.concatenate(rows)
+        return score_cells(example, *found)
+
+    return np.concatenate([np.empty(0, ROW), *in_parallel(scored, examples)])

@@ -6,30 +6,19 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from scope_daemon.detection.detector import DetectorInfo
-from scope_daemon.detection.planes import GREEN_PLANES
 from scope_daemon.training.algebra import AlgebraConv, Block
 from scope_daemon.training.detector.faster_rcnn import FasterRcnn
 
-FIRST_LAYERS = ("stages.0.0.0.weight", "refinement.early.0.0.0.weight")
 
-
-def exported_weights(path: Path, info: DetectorInfo) -> dict[str, Tensor]:
-    weights = {
-        tensor.name.replace("closer.", "refinement."): torch.tensor(
-            onnx.numpy_helper.to_array(tensor)
-        )
-        for tensor in onnx.load(path).graph.initializer
-    }
-    for name in FIRST_LAYERS if info.format == 1 else ():
-        if name in weights:
-            # Format 1 had no colour, which starts with no weight.
-            green = weights[name]
-            five = info.variant == "complex" or green.shape[1] == 3
-            places = GREEN_PLANES if five else [0, 3][: green.shape[1]]
-            channels = green.shape[1] + 2
-            weights[name] = green.new_zeros(len(green), channels, *green.shape[2:])
-            weights[name][:, places] = green
+def _exported_weights(path: Path) -> dict[str, Tensor]:
+    graph = onnx.load(path).graph
+    weights = {one.name: torch.tensor(onnx.numpy_helper.to_array(one)) for one in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "QLinearConv":
+            _, unit, _, kernel, step, *_, bias = node.input
+            for name, scale in ((kernel, weights[step]), (bias, weights[step] * weights[unit])):
+                plain = (weights[name].movedim(0, -1) * scale).movedim(-1, 0)
+                weights[name.removesuffix("_quantized")] = plain
     return weights
 
 
@@ -42,16 +31,15 @@ def _unfold(layer: AlgebraConv, folded: Tensor) -> Tensor:
     parts = folded[None]
     if size == 2:
         upper, lower = folded.chunk(2)
-        given = folded.shape[1] - inputs
         a, b = upper[:, :inputs], lower[:, :inputs]
-        twice = torch.cat([lower[:, inputs:], -b[:, :given]], 1)
-        once = torch.cat([a[:, :given], upper[:, inputs:]], 1)
+        twice = torch.cat([lower[:, inputs:], -b], 1)
+        once = torch.cat([a, upper[:, inputs:]], 1)
         ratio = (twice * once).sum((1, 2, 3), True) / (once**2).sum((1, 2, 3), True).clamp(1e-20)
         parts = torch.stack([a, b / torch.where(ratio == 0, 1, ratio)])
     # Muon's steps have a fixed size, which suits weights as large as fresh ones.
     length = (parts**2).sum((0, 2, 3, 4), True).sqrt().clamp(1e-12)
     layer.weight.copy_(2 * parts / length)
-    own = layer.real_weight()[:, : folded.shape[1]]
+    own = layer.real_weight()
     return (own * folded).sum((1, 2, 3)) / (own**2).sum((1, 2, 3)).clamp(1e-20)
 
 
@@ -68,9 +56,9 @@ def _normalise_by(norm: nn.BatchNorm2d, inputs: tuple[Tensor]) -> None:
 
 
 @torch.no_grad()
-def restore(network: FasterRcnn, weights: dict[str, Tensor], sample: Tensor) -> None:
+def restore(network: FasterRcnn, path: Path, sample: Tensor) -> None:
     """Export folds batch normalisation away, so its statistics come from the planes in `sample`."""
-    hooks, folded = [], set()
+    weights, hooks, folded = _exported_weights(path), [], set()
     for name, block in network.named_modules():
         if isinstance(block, Block) and (key := f"{name}.0.weight") in weights:
             layer, norm, _ = block

@@ -1,7 +1,8 @@
 """Real parasites, specks and cells, cut out of photographs to be laid on other films."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from scope_daemon.detection.specks import find_specks
 from scope_daemon.simulator.photograph import rescaled
 from scope_daemon.simulator.specimen import GREEN, PIXEL_UM
 from scope_daemon.simulator.sprites import Sprite
+from scope_daemon.training.processes import in_processes
 from scope_daemon.training.sets.coco import Split
 from scope_daemon.training.sets.film import Film
 from scope_daemon.training.sets.photographs import MP_IDB, zipped
@@ -69,6 +71,11 @@ def lone_cells(film: Film, label: Label) -> Iterator[Sprite]:
                 mask = cv2.dilate((regions[near] == region).astype(np.float32), np.ones((5, 5)))
                 patch = film.picture[near] * cv2.blur(mask, (3, 3))[..., None]
                 yield Sprite(patch, (wide * PIXEL_UM, tall * PIXEL_UM))
+
+
+def cut_out(films: Iterable[Film], cut: Callable[[Film], Iterator[Sprite]]) -> list[Sprite]:
+    jobs: list[Callable[[], list[Sprite]]] = [partial(list, cut(film)) for film in films]
+    return [sprite for sprites in in_processes(jobs) for sprite in sprites]
 
 
 def restaining(rng: Generator, spread: float) -> Floats:

@@ -83,7 +83,7 @@ def for_training(rng: Generator, film: Film, phase_rad: float) -> Reconstruction
     )
     options = Options(
         defocus_um=focus.defocus_um + rng.normal(0, 0.06 + 0.025 * phase_rad),
-        passes=2 if phase_rad < rng.uniform(1.5, 2.2) else round(rng.uniform(1.7, 2.7) * phase_rad),
+        passes=2 if phase_rad < rng.uniform(1.4, 2) else round(rng.uniform(2, 2.8) * phase_rad),
     )
     known = Calibration(rig, built.hot_pixels)
     return reconstruct(counts, rig, options, colour=np.stack(colour), calibration=known)

@@ -28,7 +28,7 @@ RING_UM2 = 3.5
 
 
 @dataclass(frozen=True)
-class Crop:
+class NihCell:
     name: str
     rgb: Array
     """(H, W, 3) uint8, 0 outside the cell."""
@@ -117,7 +117,7 @@ def patient_split(patient: str, validation: bool) -> Split:
     return "threshold" if zlib.crc32(patient.encode()) % 6 == 0 else "train"
 
 
-def load_crops(data: Path) -> list[Crop]:
+def load_crops(data: Path) -> list[NihCell]:
     """The crops whose labels are not disputed."""
     crops = []
     with (
@@ -133,5 +133,5 @@ def load_crops(data: Path) -> list[Crop]:
                 label = Label.infected if row["label"] == "Parasitized" else Label.healthy
                 split = patient_split(row["patient"], row["split"] == "validation")
                 name = Path(row["file"]).stem
-                crops.append(Crop(name, rgb * mask[..., None], label, row["patient"], split))
+                crops.append(NihCell(name, rgb * mask[..., None], label, row["patient"], split))
     return crops

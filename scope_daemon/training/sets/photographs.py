@@ -4,9 +4,9 @@ import csv
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from scope_daemon.cells import Cells, Label, Stage, boxes, is_red
 from scope_daemon.detection.detector import Detector
 from scope_daemon.simulator.photograph import Photograph
 from scope_daemon.simulator.specimen import PIXEL_UM, Mounting
+from scope_daemon.training.processes import in_processes
 from scope_daemon.training.sets.coco import IGNORED, Split
 from scope_daemon.training.sets.film import Film, Mark
 from scope_daemon.training.sets.nih import patient_split
@@ -31,7 +32,7 @@ MP_IDB: dict[str, Split] = {"1704282807": "test", "1408161544": "test", "1409191
 
 
 @dataclass(frozen=True)
-class Picture:
+class Photo:
     name: str
     film: Film
     source: str
@@ -41,6 +42,10 @@ class Picture:
     complete: bool = False
     typical: bool = True
     """False if it was picked because it misled a detector."""
+
+
+Loaders = Iterator[Callable[[], Photo]]
+"""Each does the slow part of reading one photograph, so that they can run side by side."""
 
 
 def decoded(content: bytes) -> Array:
@@ -63,17 +68,22 @@ def film_of(rgb: Array, pixel_um: float) -> Film:
     return Film(photo.picture[:rows, :columns].astype(np.float16), photo.cell_density)
 
 
-def _annotated(folder: Path) -> Iterator[tuple[dict[str, Any], Film, Floats, list[str]]]:
-    """Each photograph, its boxes, and their categories. A disputed label is named so."""
+def _annotated(
+    folder: Path, picture: Callable[[dict[str, Any], Film, Floats, list[str]], Photo]
+) -> Loaders:
+    """`picture` gets each photograph, its boxes, and their categories, or "disputed"."""
     coco = json.loads((folder / "annotations.json").read_text(encoding="utf-8"))
     names = {category["id"]: category["name"] for category in coco["categories"]}
-    for image in coco["images"]:
+
+    def load(image: dict[str, Any]) -> Photo:
         notes = [note for note in coco["annotations"] if note["image_id"] == image["id"]]
         drawn = np.array([note["bbox"] for note in notes]).reshape(-1, 4)
         drawn[:, :2] += drawn[:, 2:] / 2
         kinds = ["disputed" if n.get("disputed") else names[n["category_id"]] for n in notes]
         film = film_of(decoded((folder / image["file_name"]).read_bytes()), image["pixel_um"])
-        yield image, film, drawn * image["pixel_um"] / PIXEL_UM, kinds
+        return picture(image, film, drawn * image["pixel_um"] / PIXEL_UM, kinds)
+
+    return (partial(load, image | {"number": n}) for n, image in enumerate(coco["images"]))
 
 
 def _is_cut(film: Film, box: Floats) -> bool:
@@ -120,11 +130,11 @@ def _mark_negative(film: Film, white_cell: bool) -> None:
 
 def _round_a_white_cell(
     row: dict[str, str], rgb: Array, source: str, split: Split, patient: str
-) -> Picture:
+) -> Photo:
     film = film_of(rgb, SOURCE_PIXEL_UM)
     if split == "train":
         _mark_negative(film, row["label"] not in ("", "platelet"))
-    return Picture(
+    return Photo(
         row["file"], film, source, split, f"{source} {patient}", typical=row["mined"] == "0"
     )
 
@@ -135,16 +145,16 @@ def _drawn_split(name: str, train: int, threshold: int) -> Split:
     return "train" if lot < train else "threshold" if lot < train + threshold else "test"
 
 
-def deepapl(data: Path) -> Iterator[Picture]:
+def deepapl(data: Path) -> Loaders:
     for row, rgb in zipped(data, "deepapl"):
         split = _drawn_split(row["patient"], 5, 2)
-        yield _round_a_white_cell(row, rgb, "deepapl", split, row["patient"])
+        yield partial(_round_a_white_cell, row, rgb, "deepapl", split, row["patient"])
 
 
-def pbc(data: Path) -> Iterator[Picture]:
+def pbc(data: Path) -> Loaders:
     for row, rgb in zipped(data, "pbc"):
         split = _drawn_split(row["file"], 7, 1)
-        yield _round_a_white_cell(row, rgb, "pbc", split, split)
+        yield partial(_round_a_white_cell, row, rgb, "pbc", split, split)
 
 
 def chula_split(path: Path) -> Split:
@@ -153,60 +163,65 @@ def chula_split(path: Path) -> Split:
     return splits[int(path.stem) // 25 % 5]
 
 
-def chula_rbc(data: Path) -> Iterator[Picture]:
-    for path in sorted((data / "chula-rbc").glob("*.jpg")):
-        film = film_of(decoded(path.read_bytes()), CHULA_PIXEL_UM)
-        if (split := chula_split(path)) == "train":
-            _mark_negative(film, white_cell=False)
-        yield Picture(path.name, film, "chula-rbc", split, f"chula-rbc {split}")
+def _chula_rbc(path: Path) -> Photo:
+    film = film_of(decoded(path.read_bytes()), CHULA_PIXEL_UM)
+    if (split := chula_split(path)) == "train":
+        _mark_negative(film, white_cell=False)
+    return Photo(path.name, film, "chula-rbc", split, f"chula-rbc {split}")
 
 
-def txl_pbc(data: Path) -> Iterator[Picture]:
-    """Cells that a photograph's edge cuts are ignored. Its copies of pbc are never held out."""
-    for n, (image, film, drawn, kinds) in enumerate(_annotated(data / "txl-pbc")):
-        for number, (box, kind) in enumerate(zip(drawn, kinds, strict=True)):
-            label = IGNORED if _is_cut(film, box) else Label[kind]
-            box[2:] *= TXL_SLACK if label == Label.healthy else 1
-            film.marks.append(Mark(tuple(box), label, f"{image['file_name']}/{number}"))
-        split: Split = "test" if image["split"] != "train" else "train" if n % 5 else "threshold"
-        if split == "train" or image["source"] != "pbc":
-            source = f"txl-pbc/{image['source']}"
-            yield Picture(image["file_name"], film, source, split, f"{source} {split}", True)
+def _txl_pbc(image: dict[str, Any], film: Film, drawn: Floats, kinds: list[str]) -> Photo:
+    """Cells that a photograph's edge cuts are ignored."""
+    for number, (box, kind) in enumerate(zip(drawn, kinds, strict=True)):
+        label = IGNORED if _is_cut(film, box) else Label[kind]
+        box[2:] *= TXL_SLACK if label == Label.healthy else 1
+        film.marks.append(Mark(tuple(box), label, f"{image['file_name']}/{number}"))
+    split: Split = "train" if image["number"] % 5 else "threshold"
+    split, source = split if image["split"] == "train" else "test", f"txl-pbc/{image['source']}"
+    return Photo(image["file_name"], film, source, split, f"{source} {split}", True)
 
 
-def nih_fields(data: Path) -> Iterator[Picture]:
+def _nih_fields(image: dict[str, Any], film: Film, drawn: Floats, kinds: list[str]) -> Photo:
     """Cells whose labels are disputed are ignored."""
-    for image, film, drawn, kinds in _annotated(data / "nih-fields"):
-        name, patient = image["file_name"], image["patient"]
-        film.marks = [
-            Mark(tuple(box), Label.__members__.get(kind, IGNORED), f"{name}/{n}")
-            for n, (box, kind) in enumerate(zip(drawn, kinds, strict=True))
-        ]
-        yield Picture(name, film, "nih-fields", patient_split(patient, True), patient)
+    name, patient = image["file_name"], image["patient"]
+    film.marks = [
+        Mark(tuple(box), Label.__members__.get(kind, IGNORED), f"{name}/{n}")
+        for n, (box, kind) in enumerate(zip(drawn, kinds, strict=True))
+    ]
+    return Photo(name, film, "nih-fields", patient_split(patient, True), patient)
 
 
-def mp_idb(data: Path) -> Iterator[Picture]:
+def _mp_idb(image: dict[str, Any], film: Film, drawn: Floats, kinds: list[str]) -> Photo:
     """The set boxes parasites. Each gives its label to the nearest cell that holds its centre.
 
     A parasite in no cell that the detector finds keeps its own box, widened to a small cell's. The
     set misses one parasite in ten, so in training the cells that look odd are ignored.
     """
-    for image, film, drawn, kinds in _annotated(data / "mp-idb"):
-        name, split = image["file_name"], MP_IDB.get(image["patient"], "train")
-        found, marks = _found(film), {}
-        cells = np.array(_plain_cells(film, found, 1))
-        if split == "train":
-            plain = {tuple(box) for box in _plain_cells(film, found, 0.02)}
-            for box in map(tuple, cells):
-                marks[box] = Mark(box, Label.healthy if box in plain else IGNORED)
-        for n, (parasite, kind) in enumerate(zip(drawn, kinds, strict=True)):
-            away = np.hypot(*((cells[:, :2] - parasite[:2]) / cells[:, 2:]).T)
-            own = np.maximum(parasite, (0, 0, 38, 38))
-            box = tuple(cells[away.argmin()] if away.min() < 0.55 else own)
-            cut = away.min() >= 0.55 and _is_cut(film, own * (1, 1, 1.5, 1.5))
-            marks[box] = Mark(box, IGNORED if cut else Label.infected, f"{name}/{n}", Stage(kind))
-        film.marks = list(marks.values())
-        yield Picture(name, film, "mp-idb", split, image["patient"])
+    name, split = image["file_name"], MP_IDB.get(image["patient"], "train")
+    found, marks = _found(film), {}
+    cells = np.array(_plain_cells(film, found, 1))
+    if split == "train":
+        plain = {tuple(box) for box in _plain_cells(film, found, 0.02)}
+        for box in map(tuple, cells):
+            marks[box] = Mark(box, Label.healthy if box in plain else IGNORED)
+    for n, (parasite, kind) in enumerate(zip(drawn, kinds, strict=True)):
+        away = np.hypot(*((cells[:, :2] - parasite[:2]) / cells[:, 2:]).T)
+        own = np.maximum(parasite, (0, 0, 38, 38))
+        box = tuple(cells[away.argmin()] if away.min() < 0.55 else own)
+        cut = away.min() >= 0.55 and _is_cut(film, own * (1, 1, 1.5, 1.5))
+        marks[box] = Mark(box, IGNORED if cut else Label.infected, f"{name}/{n}", Stage(kind))
+    film.marks = list(marks.values())
+    return Photo(name, film, "mp-idb", split, image["patient"])
 
 
-SETS = (deepapl, pbc, chula_rbc, txl_pbc, nih_fields, mp_idb)
+def load_pictures(data: Path) -> list[Photo]:
+    loaders: list[Callable[[], Photo]] = [
+        *deepapl(data),
+        *pbc(data),
+        *(partial(_chula_rbc, path) for path in sorted((data / "chula-rbc").glob("*.jpg"))),
+        *_annotated(data / "txl-pbc", _txl_pbc),
+        *_annotated(data / "nih-fields", _nih_fields),
+        *_annotated(data / "mp-idb", _mp_idb),
+    ]
+    # txl-pbc's copies of pbc are never held out.
+    return [p for p in in_processes(loaders) if p.split == "train" or p.source != "txl-pbc/pbc"]

@@ -17,8 +17,8 @@ from scope_daemon.training.sets import cutouts, imaging, photographs, scenes, tr
 from scope_daemon.training.sets.coco import Split
 from scope_daemon.training.sets.cutouts import Parasite
 from scope_daemon.training.sets.film import SIDE, Film
-from scope_daemon.training.sets.nih import Crop, load_crops
-from scope_daemon.training.sets.photographs import Picture
+from scope_daemon.training.sets.nih import NihCell, load_crops
+from scope_daemon.training.sets.photographs import Photo
 from scope_daemon.training.sets.scenes import pick
 from scope_daemon.training.sets.writing import Entry
 
@@ -42,7 +42,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Plan:
+class FieldPlan:
     """How to make one field."""
 
     film: Callable[[Generator], Film]
@@ -60,8 +60,8 @@ class Plan:
         quick = self.split == "train" and rng.random() < QUICK_SHARE
         image = (imaging.for_training if quick else imaging.as_scanned)(rng, film, phase_rad)
         about = {name: value for name, value in vars(self).items() if name != "film"}
-        if self.split != "train" and any(finding.unfit for finding in image.findings):
-            about |= {"source": "left out by the solver", "typical": False}
+        if self.split != "train" and (unfit := [f.code for f in image.findings if f.unfit]):
+            about |= {"source": f"left out by the solver/{unfit[0]}", "typical": False}
         tints = {} if image.tint is None else {Colouring.centre: image.tint}
         marks = imaging.legible(film, image.field) if self.split == "train" else film.marks
         return Entry(image.field, tints, marks, about | {"phase_rad": phase_rad})
@@ -79,22 +79,22 @@ def _chunks(items: list[Item], most: int) -> list[list[Item]]:
     return [items[n::count] for n in range(count)]
 
 
-def _specks(pictures: list[Picture]) -> list[list[Sprite]]:
+def _specks(pictures: list[Photo]) -> list[list[Sprite]]:
     """By source. Those of mp-idb are left out, since they may be parasites that have burst out."""
     groups = _grouped((p for p in pictures if p.source != "mp-idb"), lambda p: p.source[:3])
-    return [[speck for p in group for speck in cutouts.specks(p.film)] for group in groups]
+    return [cutouts.cut_out((p.film for p in group), cutouts.specks) for group in groups]
 
 
-def _smears(rng: Generator, crops: list[Crop]) -> Iterator[Plan]:
+def _smears(rng: Generator, crops: list[NihCell]) -> Iterator[FieldPlan]:
     for own in _grouped(crops, lambda crop: crop.patient):
         shown = own + (HEALTHY_SHOWINGS - 1) * [c for c in own if c.label == Label.healthy]
         for chunk in _chunks([shown[n] for n in rng.permutation(len(shown))], scenes.CELLS_A_SMEAR):
-            yield Plan(
+            yield FieldPlan(
                 partial(scenes.smear, crops=chunk), "nih-cells", own[0].split, own[0].patient
             )
 
 
-def _photographs(pictures: list[Picture]) -> Iterator[Plan]:
+def _photographs(pictures: list[Photo]) -> Iterator[FieldPlan]:
     """Small photographs are tiled, each patient's by themselves."""
     for own in _grouped(pictures, lambda p: (p.patient, p.typical)):
         first = own[0]
@@ -103,10 +103,10 @@ def _photographs(pictures: list[Picture]) -> Iterator[Plan]:
             films = [picture.film for picture in chunk]
             source = first.source if first.typical else f"{first.source}, mined"
             film = partial(scenes.tiled, films=films)
-            yield Plan(film, source, first.split, first.patient, first.complete, first.typical)
+            yield FieldPlan(film, source, first.split, first.patient, first.complete, first.typical)
 
 
-def _spoilt(plan: Plan, how: str, spoil: Callable[[Generator, Film], None]) -> Plan:
+def _spoilt(plan: FieldPlan, how: str, spoil: Callable[[Generator, Film], None]) -> FieldPlan:
     def film(rng: Generator) -> Film:
         spoil(rng, made := plan.film(rng))
         return made
@@ -115,9 +115,10 @@ def _spoilt(plan: Plan, how: str, spoil: Callable[[Generator, Film], None]) -> P
 
 
 def _held_out(
-    rng: Generator, crops: list[Crop], pictures: list[Picture], parasites: list[Parasite]
-) -> Iterator[Plan]:
-    plans = [*_smears(rng, crops), *_photographs(pictures)]
+    rng: Generator, crops: list[NihCell], pictures: list[Photo], parasites: list[Parasite]
+) -> Iterator[FieldPlan]:
+    # A smear has one phase, so each is made twice.
+    plans = [*_smears(rng, crops), *_smears(rng, crops), *_photographs(pictures)]
     yield from plans
     infected = {crop.patient for crop in crops if crop.label == Label.infected}
     negative = [
@@ -145,55 +146,58 @@ def _held_out(
         shown = slide + 3 * [parasite for parasite in slide if parasite.sprite.stage != Stage.ring]
         for chunk in _chunks(shown, scenes.CELLS_A_SMEAR):
             film = partial(scenes.grafted_smear, hosts=hosts, parasites=chunk)
-            yield Plan(film, "mp-idb, grafted", slide[0].split, slide[0].patient, typical=False)
+            yield FieldPlan(
+                film, "mp-idb, grafted", slide[0].split, slide[0].patient, typical=False
+            )
 
 
 def _training(
     rng: Generator,
-    crops: list[Crop],
-    pictures: list[Picture],
+    crops: list[NihCell],
+    pictures: list[Photo],
     stock: training_films.Materials,
     count: int,
-) -> Iterator[Plan]:
+) -> Iterator[FieldPlan]:
     patients = _grouped(crops, lambda crop: crop.patient)
     odds = np.array([len(own) for own in patients]) ** 0.7
     # A picture that misled a detector is drawn three times as often.
     pictures = pictures + 2 * [picture for picture in pictures if not picture.typical]
+    whole = {source: [p for p in pictures if p.source.startswith(source)] for source in SHARES}
+    parts = {own[0].source: own for own in _grouped(pictures, lambda picture: picture.source)}
     for source in rng.choice(list(SHARES), count, p=list(SHARES.values())).tolist():
         if source == "nih-cells":
             own = patients[rng.choice(len(patients), p=odds / odds.sum())]
             smear = partial(training_films.smear, crops=own, stock=stock)
-            yield Plan(smear, source, "train", own[0].patient)
+            yield FieldPlan(smear, source, "train", own[0].patient)
         else:
-            first = pick(rng, [p for p in pictures if p.source.startswith(source)])
-            same = [picture.film for picture in pictures if picture.source == first.source]
-            films = [first.film, *(pick(rng, same) for _ in range(24))]
+            first = pick(rng, whole[source])
+            films = [first.film, *(pick(rng, parts[first.source]).film for _ in range(24))]
             mosaic = partial(training_films.mosaic, films=films, stock=stock)
-            yield Plan(mosaic, first.source, "train", first.patient, first.complete)
+            yield FieldPlan(mosaic, first.source, "train", first.patient, first.complete)
 
 
 @dataclass(frozen=True)
 class Sources:
-    crops: list[Crop]
-    pictures: list[Picture]
+    crops: list[NihCell]
+    pictures: list[Photo]
     parasites: list[Parasite]
 
     @classmethod
     def load(cls, data: Path) -> "Sources":
-        pictures = [picture for load in photographs.SETS for picture in load(data)]
+        pictures = photographs.load_pictures(data)
         return cls(load_crops(data), pictures, list(cutouts.mp_idb_parasites(data)))
 
-    def _of(self, split: Split) -> tuple[list[Crop], list[Picture], list[Parasite]]:
+    def _of(self, split: Split) -> tuple[list[NihCell], list[Photo], list[Parasite]]:
         return (
             [crop for crop in self.crops if crop.split == split],
             [picture for picture in self.pictures if picture.split == split],
             [parasite for parasite in self.parasites if parasite.split == split],
         )
 
-    def held_out(self, split: Split, seed: int) -> list[Plan]:
+    def held_out(self, split: Split, seed: int) -> list[FieldPlan]:
         return list(_held_out(np.random.default_rng(seed), *self._of(split)))
 
-    def training(self, count: int, seed: int) -> list[Plan]:
+    def training(self, count: int, seed: int) -> list[FieldPlan]:
         rng, (crops, pictures, parasites) = np.random.default_rng(seed), self._of("train")
         # No NIH photograph trains, but its laboratory's deposit is the kind that misleads most.
         lent = [p for p in self._of("threshold")[1] if p.source == "nih-fields"]

@@ -16,7 +16,7 @@ from scope_daemon.simulator.sprites import Sprite
 from scope_daemon.training.sets.coco import IGNORED
 from scope_daemon.training.sets.cutouts import Parasite
 from scope_daemon.training.sets.film import SIDE, Film
-from scope_daemon.training.sets.nih import Crop
+from scope_daemon.training.sets.nih import NihCell
 
 CELLS_A_SMEAR = 175
 Item = TypeVar("Item")
@@ -38,7 +38,7 @@ def haemoglobin(rng: Generator) -> Floats:
     return np.array([red, 1, rng.uniform(0.3, 0.95)], np.float32)
 
 
-def smear(rng: Generator, crops: Sequence[Crop]) -> Film:
+def smear(rng: Generator, crops: Sequence[NihCell]) -> Film:
     """Each crop once, among platelets."""
     film, dye = Film.bare(rng.uniform(0.2, 0.45)), haemoglobin(rng)
     free = places(rng, 1.03, 7.6, 30)
@@ -49,7 +49,7 @@ def smear(rng: Generator, crops: Sequence[Crop]) -> Film:
     return film
 
 
-def grafted_smear(rng: Generator, hosts: Sequence[Crop], parasites: Sequence[Parasite]) -> Film:
+def grafted_smear(rng: Generator, hosts: Sequence[NihCell], parasites: Sequence[Parasite]) -> Film:
     """Healthy cells, each with one of another laboratory's parasites."""
     film = smear(rng, [pick(rng, hosts) for _ in parasites])
     for index, parasite in enumerate(parasites):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -16,8 +17,8 @@ from scope_daemon.simulator.white_cells import white_stock
 from scope_daemon.training.sets import cutouts, scenes
 from scope_daemon.training.sets.cutouts import Parasite, varied
 from scope_daemon.training.sets.film import SIDE, Film
-from scope_daemon.training.sets.nih import Crop
-from scope_daemon.training.sets.photographs import Picture
+from scope_daemon.training.sets.nih import NihCell
+from scope_daemon.training.sets.photographs import Photo
 from scope_daemon.training.sets.scenes import pick
 
 SPOTTED = 0.1
@@ -32,9 +33,9 @@ def _around(rng: Generator, spread: float) -> float:
 
 @dataclass(frozen=True)
 class Materials:
-    donors: list[Crop]
+    donors: list[NihCell]
     """Infected cells whose parasite is dark enough to be cut out."""
-    blanks: list[Crop]
+    blanks: list[NihCell]
     """Healthy cells, which give their darkest detail too and so show that a graft is no sign."""
     rings: Pool
     later_stages: Pool
@@ -50,8 +51,8 @@ class Materials:
     def gather(
         cls,
         rng: Generator,
-        crops: list[Crop],
-        pictures: list[Picture],
+        crops: list[NihCell],
+        pictures: list[Photo],
         real: list[Parasite],
         specks: Pool,
     ) -> "Materials":
@@ -61,7 +62,10 @@ class Materials:
                 rings[one.patient].append(one.sprite)
             else:
                 later[one.sprite.stage].append(one.sprite)
-        boxed = [picture.film for picture in pictures]
+        platelets, white_cells = (
+            cutouts.cut_out((p.film for p in pictures), partial(cutouts.lone_cells, label=label))
+            for label in (Label.platelet, Label.white_cell)
+        )
         inside = (mimics.howell_jolly_body, mimics.stippling, mimics.rod, mimics.deposit)
         return cls(
             donors=[c for c in crops if c.label == Label.infected and c.spot_density > 0.25],
@@ -71,14 +75,8 @@ class Materials:
             drawn=[[draw(rng) for _ in range(500)] for draw in parasites.FORMS],
             specks=[*specks, [mimics.dirt(rng) for _ in range(400)]],
             mimics=[[draw(rng) for _ in range(200)] for draw in inside],
-            platelets=[
-                [mimics.platelet(rng) for _ in range(200)],
-                *[[s for film in boxed for s in cutouts.lone_cells(film, Label.platelet)]] * 2,
-            ],
-            white_cells=[
-                white_stock(20),
-                *[[s for film in boxed for s in cutouts.lone_cells(film, Label.white_cell)]] * 2,
-            ],
+            platelets=[[mimics.platelet(rng) for _ in range(200)], platelets, platelets],
+            white_cells=[white_stock(20), white_cells, white_cells],
             red_cells=[
                 [drawing.red_cell(rng, rng.uniform(3.1, 5)) for _ in range(200)],
                 [drawing.red_cell(rng) for _ in range(200)],
@@ -118,12 +116,12 @@ def _finish(rng: Generator, film: Film, stock: Materials, litter: float) -> Film
     coarse = rng.uniform(0, 0.012) * grain(rng, (SIDE // 8, SIDE // 8, 3), rng.uniform(0.2, 1.5))
     film.picture += fine[..., None] + rescaled(coarse, 8)
     film.picture = np.maximum(film.picture @ cutouts.restaining(rng, 0.14).T, -0.08)
-    pale, blurred = rng.random(2) < 0.12
-    film.fade(rng.uniform(0.5, 0.8) if pale else _around(rng, 0.15), blurred * rng.uniform(0, 0.3))
+    pale, blurred = rng.random(2) < 0.16
+    film.fade(rng.uniform(0.4, 0.8) if pale else _around(rng, 0.15), blurred * rng.uniform(0, 0.45))
     return film
 
 
-def smear(rng: Generator, crops: list[Crop], stock: Materials) -> Film:
+def smear(rng: Generator, crops: list[NihCell], stock: Materials) -> Film:
     """One patient's cells, varied in stain, size and crowding, and some drawn ones."""
     film = Film.bare(float(np.exp(rng.uniform(np.log(0.14), np.log(0.6)))))
     contrast, scale, dye = _around(rng, 0.15), rng.uniform(0.9, 1.2), scenes.haemoglobin(rng)

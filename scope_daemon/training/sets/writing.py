@@ -1,7 +1,10 @@
 """Write a set field by field, so that a run that is stopped can go on."""
 
+import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from scope_daemon.cells import Label
 from scope_daemon.files import write_bytes
 from scope_daemon.performance import Colouring
 from scope_daemon.recording.tiff import amplitude_and_phase
+from scope_daemon.training.processes import in_processes
 from scope_daemon.training.sets.coco import ANNOTATIONS, IGNORED, Annotation, Coco, Image
 from scope_daemon.training.sets.film import Mark
 
@@ -69,14 +73,21 @@ def write_set(
     folder: Path,
     seed: int,
     advance: Callable[[], None] = lambda: None,
+    deadline: float = math.inf,
 ) -> None:
-    """A field that an earlier run wrote is kept."""
+    """A field that an earlier run wrote is kept. None is begun after the monotonic `deadline`."""
     folder.mkdir(parents=True, exist_ok=True)
+
+    def written(number: int) -> bytes | None:
+        notes = folder / f"{number:05}.json"
+        if not notes.exists() and time.monotonic() < deadline:
+            entry = makers[number](np.random.default_rng([seed, number]))
+            save(_write(entry, number, folder), notes)
+        return notes.read_bytes() if notes.exists() else None
+
     whole = Coco(images=[], annotations=[])
-    for number, make in enumerate(makers):
-        if not (notes := folder / f"{number:05}.json").exists():
-            save(_write(make(np.random.default_rng([seed, number])), number, folder), notes)
-        own = Coco.model_validate_json(notes.read_bytes())
+    for notes in filter(None, in_processes([partial(written, n) for n in range(len(makers))])):
+        own = Coco.model_validate_json(notes)
         whole.images += own.images
         whole.annotations += own.annotations
         advance()
