@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, Mask
 from scope_daemon.findings import Finding
 from scope_daemon.optics.illumination import central_directions, central_sines
 from scope_daemon.reconstruction.sampling import Sample
@@ -21,6 +21,8 @@ OBLIQUE = 0.15
 """A pale film in oil leans by more than this."""
 ALIKE = 0.045
 """Noise leans by less than this."""
+LIT = 0.6
+"""A tile is bright-field if it has this share of the light of its frame's brightest."""
 WRONG_DEG = 20
 EXPLAINED = 0.8
 DETAILED = 1.0
@@ -42,6 +44,18 @@ class Lighting:
         self._bins = (bins + 1j * bins[:, None]).ravel() / rig.optics.na
         self.pages = sample.pages[sample.frames.bright()[sample.pages]]
 
+    @cached_property
+    def _lit(self) -> Mask:
+        """(T, P): a full field's frame turns dark towards one edge, and leans otherwise there."""
+        counts, size = self._sample.frames.counts, self._sample.size
+        levels = np.array(
+            [
+                counts[self.pages, row : row + size : 4, left : left + size : 4].mean(axis=(1, 2))
+                for row, left in self._sample.corners
+            ]
+        )
+        return np.asarray(levels >= (top := levels.max(axis=0)) - (1 - LIT) * np.abs(top))
+
     def _log_power(self, low: float, high: float) -> tuple[Floats, Complexes]:
         """(P, F) over the tiles, and those frequencies."""
         band = np.flatnonzero((np.abs(self._bins) > low) & (np.abs(self._bins) < high))[::2]
@@ -49,7 +63,10 @@ class Lighting:
         values = spectra.reshape(*spectra.shape[:2], -1)[..., band][
             :, self._sample.index_of(self.pages)
         ]
-        return np.log((np.abs(values) ** 2).sum(axis=0) + 1e-30), self._bins[band]
+        power = np.average(
+            np.abs(values) ** 2, 0, np.broadcast_to(self._lit[..., None], values.shape)
+        )
+        return np.log(power + 1e-30), self._bins[band]
 
     def _leans(self, band: tuple[float, float]) -> Complexes:
         """(P,): how oblique each page is, at twice its LED's angle. A half turn does not show."""
