@@ -15,6 +15,7 @@ from scope_daemon.reconstruction import Calibration, Reconstruction, reconstruct
 from scope_daemon.reconstruction.frames import SensorMaps, as_counts
 from scope_daemon.recording import Recording
 from scope_daemon.recording.folder import read_field
+from scope_daemon.threads import own_the_cores
 
 
 class Imaged(NamedTuple):
@@ -66,6 +67,7 @@ class Images:
     """Some steps of a field use one core. Working a field ahead keeps the others busy."""
 
     def __init__(self) -> None:
+        own_the_cores()  # A thread that is started before this keeps none of its freed memory.
         self._thread = ThreadPoolExecutor(1)
         self._ahead: tuple[object, Future[Imaged]] | None = None
 
