@@ -104,7 +104,7 @@ def pages(page, process, heavy, whole):
         page.goto(f"{process.url}/#/{address}", wait_until="commit")
         shown = (
             f"document.querySelector('{selector}') && [...document.images].every(image => "
-            "image.complete) && performance.now()"
+            "image.complete || image.loading == 'lazy') && performance.now()"
         )
         print(
             f"Page {address.split('/')[-1]}, loaded afresh: "
