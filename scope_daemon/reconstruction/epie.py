@@ -91,7 +91,7 @@ class Batch:
         self.counts = np.empty((len(corners), len(frames.counts), size, size), np.float32)
         for (top, left), out in zip(corners.tolist(), self.counts, strict=True):
             frames.cut(top, left, calibration.hot_pixels, out)
-        self.ceiling = np.float32(frames.ceiling) - np.float32(frames.black_level)
+        self.ceiling = frames.full
 
         light = irradiance(self.rig, self.points_um) * np.array(self.rig.camera.exposures_ms or 1.0)
         self.glass = np.maximum(frames.glass(self.points_um), 1e-12)

@@ -88,7 +88,7 @@ def _faults(
 ) -> list[Finding]:
     """One fault makes later checks fail too, so only the first in this order is named."""
     frames, rig = sample.frames, guess.rig
-    worst_um = np.abs(guess.focus(frames.block_points_um((3, 3)))).max()
+    worst_um = frames.furthest_um(guess.focus)
     misfit = float(np.median(batch.unexplained))
     findings: list[Finding] = []
     checks: list[Callable[[], list[Finding]]] = [

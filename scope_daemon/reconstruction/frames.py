@@ -84,6 +84,10 @@ class Frames:
         )
         return self.points_um(rows[:, None], columns)
 
+    def furthest_um(self, focus: Surface) -> float:
+        """The largest defocus over the field, either way."""
+        return float(np.abs(focus(self.block_points_um((3, 3)))).max())
+
     @cached_property
     def axial(self) -> int:
         return self.rig.leds.axial
@@ -118,6 +122,11 @@ class Frames:
         if edge_distance(self.rig, self.block_points_um((8, 8))).min() < -6:
             return min(floor, 0.25 * bright)
         return floor if floor < 0.03 * bright else 0.0
+
+    @property
+    def full(self) -> np.float32:
+        """A saturated pixel's counts above black."""
+        return np.float32(self.ceiling) - np.float32(self.black_level)
 
     @cached_property
     def glass(self) -> Surface:
@@ -188,8 +197,8 @@ class Frames:
         for page, target in zip(part, seen, strict=True):
             cv2.addWeighted(page, 1, page, 0, -self.black_level, target, cv2.CV_32F)
         if self.sensor:
-            maps, full = self.sensor, np.float32(self.ceiling) - np.float32(self.black_level)
-            _even_out(out, maps.offset, maps.gain.reshape(-1, *self.shape), top, left, full)
+            gains = self.sensor.gain.reshape(-1, *self.shape)
+            _even_out(out, self.sensor.offset, gains, top, left, self.full)
         out[:, :row], out[:, row + rows :] = out[:, row, None], out[:, row + rows - 1, None]
         out[..., :column] = out[..., column, None]
         out[..., column + columns :] = out[..., column + columns - 1, None]

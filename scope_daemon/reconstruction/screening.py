@@ -145,13 +145,10 @@ def _stain_against_thickness(batch: Batch) -> float:
 def tiles(figures: Tiles, thick: bool) -> list[Finding]:
     """Tiles of bare glass hold only noise, which nothing explains, so they are not judged."""
     detailed = figures.contrast > 0.5 * np.percentile(figures.contrast, 75)
-    share = float(np.mean(figures.unexplained[detailed] > POOR_FIT)) if detailed.any() else 0
-    if (
-        thick
-        and detailed.any()
-        and share <= 0.4
-        and np.median(figures.unexplained[detailed]) > POOR_THICK_FIT
-    ):
+    if not (unexplained := figures.unexplained[detailed]).size:
+        return []
+    share = float(np.mean(unexplained > POOR_FIT))
+    if thick and share <= 0.4 and np.median(unexplained) > POOR_THICK_FIT:
         message = (
             "The cells here are too thick and crowded to be reconstructed dry. Put oil and a cover "
             "slip on the film."

@@ -80,7 +80,7 @@ class _Leveller:
 
 def _margin(frames: Frames, focus: Surface, motion: Floats, passes: int) -> int:
     rig = frames.rig
-    defocus_um = np.abs(focus(frames.block_points_um((3, 3)))).max() + np.abs(motion[:, 2]).max()
+    defocus_um = frames.furthest_um(focus) + np.abs(motion[:, 2]).max()
     reach_px = defocus_um * np.tan(np.arcsin(rig.optics.na)) / rig.pixel_um
     reach_px += np.abs(motion[:, :2]).max()
     return NARROW_MARGIN if passes <= NARROW_PASSES and reach_px <= NARROW_REACH_PX else MARGIN

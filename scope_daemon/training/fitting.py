@@ -1,4 +1,4 @@
-"""The training loop that every network shares: seeded, resumable, on CPU or GPU."""
+"""A training loop for one network: seeded, resumable, on CPU or GPU."""
 
 import io
 import math
@@ -28,7 +28,7 @@ def half_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, native)
 
 
-def _as_matrix(weight: Tensor) -> Tensor:
+def as_matrix(weight: Tensor) -> Tensor:
     """Outputs by inputs. The weights of an algebra have its components in front."""
     return weight.flatten(0, int(weight.ndim == 5)).flatten(1)
 
@@ -38,9 +38,9 @@ class _Optimiser:
 
     def __init__(self, network: nn.Module, muon: bool) -> None:
         weights = [p for p in network.parameters() if p.ndim > 1]
-        hidden = [p for p in weights if muon and min(_as_matrix(p).shape) >= 16]
+        hidden = [p for p in weights if muon and min(as_matrix(p).shape) >= 16]
         # Muon takes only matrices, so it is given views of the weights.
-        self._views = {p: _as_matrix(p.detach()) for p in hidden}
+        self._views = {p: as_matrix(p.detach()) for p in hidden}
         groups = [
             {"params": [p for p in weights if p not in self._views], "weight_decay": 0.05},
             {"params": [p for p in network.parameters() if p.ndim == 1], "weight_decay": 0},
@@ -52,11 +52,17 @@ class _Optimiser:
 
     def step(self, rate: float) -> None:
         for weight, view in self._views.items():
-            view.grad = None if weight.grad is None else _as_matrix(weight.grad)
+            view.grad = None if weight.grad is None else as_matrix(weight.grad)
         for part in self.parts:
             for group in part.param_groups:
                 group["lr"] = rate
             part.step()
+
+
+def scheduled(peak: float, step: int, steps: int) -> float:
+    """The learning rate warms up, and then falls along a cosine."""
+    warmth = min(1, (step + 1) / min(WARM_UP, 0.1 * steps))
+    return peak * warmth * (1 + math.cos(math.pi * step / steps)) / 2
 
 
 def fit(
@@ -99,7 +105,6 @@ def fit(
         if seconds and WARM_UP < step < first + steps * (time.monotonic() - began) / seconds - 1:
             continue
         torch.manual_seed(seed * 1_000_003 + step)
-        warmth = min(1, (step + 1) / min(WARM_UP, 0.1 * steps))
         with half_precision(device):
             loss = loss_at(step)
         network.zero_grad()
@@ -108,7 +113,7 @@ def fit(
             raise ScopeError(
                 f"Step {step} gave a gradient that is not finite. Check the fields for NaN."
             )
-        optimiser.step(rate * warmth * (1 + math.cos(math.pi * step / steps)) / 2)
+        optimiser.step(scheduled(rate, step, steps))
         report(step + 1, loss.item())
         if step + 1 >= kept + CHECKPOINT_EVERY:
             keep(kept := step + 1)

@@ -4,7 +4,6 @@ Such networks leave a GPU waiting for Python. So there a whole step is recorded 
 and nothing in a step may read a value back or make a tensor from a list.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from scope_daemon.threads import keep_freed_memory
-from scope_daemon.training.fitting import half_precision
+from scope_daemon.training.fitting import as_matrix, half_precision, scheduled
 
 RATE = 6e-3
 PRETRAINED_RATE = 1e-3
@@ -41,20 +40,16 @@ def answers(networks: Sequence[nn.Module], inputs: Sequence[Tensor]) -> Tensor:
         return torch.stack(found).float()
 
 
-def _as_matrix(weight: Tensor) -> Tensor:
-    return weight.flatten(0, -4).flatten(1)
-
-
 class _Muon:
     """Muon for algebra weights of one shape. Torch's takes them one by one, at a fixed rate."""
 
     def __init__(self, weights: list[nn.Parameter], rate: Tensor) -> None:
         self._weights, self._rate = weights, rate
-        self._views = [_as_matrix(weight.detach()) for weight in weights]
+        self._views = [as_matrix(weight.detach()) for weight in weights]
         self._momentum = torch.zeros_like(torch.stack(self._views))
 
     def step(self) -> None:
-        slope = torch.stack([_as_matrix(w.grad) for w in self._weights if w.grad is not None])
+        slope = torch.stack([as_matrix(w.grad) for w in self._weights if w.grad is not None])
         way = slope.lerp(self._momentum.lerp_(slope, 0.1), 0.9)
         way = (way / (way.norm(dim=(1, 2), keepdim=True) + 1e-7)).bfloat16()
         # Newton-Schulz steps, which bring every singular value near 1.
@@ -100,7 +95,7 @@ def fit_together(
         of_an_algebra = any(weight.ndim == 5 for weight in network.parameters())
         for weight in network.parameters():
             if weight.ndim == 5 and weight.shape[0] * weight.shape[2] > 4:
-                hidden[_as_matrix(weight).shape].append(weight)
+                hidden[as_matrix(weight).shape].append(weight)
             else:
                 others[RATE if of_an_algebra else PRETRAINED_RATE, weight.ndim > 1].append(weight)
     groups = [
@@ -119,9 +114,8 @@ def fit_together(
 
     take = _replayed(step) if device.type == "cuda" else step
     for number in range(steps):
-        warmth = min(1, (number + 1) / min(100, 0.1 * steps))
         for peak, rate in rates.items():
-            rate.fill_(peak * warmth * (1 + math.cos(math.pi * number / steps)) / 2)
+            rate.fill_(scheduled(peak, number, steps))
         take()
         advance(1 / steps)
     everything.eval().zero_grad()
