@@ -58,15 +58,18 @@ class Clarity(BaseModel, frozen=True):
     @property
     def shortfalls(self) -> tuple[float, float, float]:
         """How far each figure is beyond a good film's, or 0."""
+        steeper = max(self.slope_rad_per_um - GOOD_FILM.slope_rad_per_um, 0)
         return (
             max(log(GOOD_FILM.contrast / max(self.contrast, 0.01)), 0),
-            max(self.blur_um - GOOD_FILM.blur_um, 0),
-            max(self.slope_rad_per_um - GOOD_FILM.slope_rad_per_um, 0),
+            max(self.blur_um + FALSE_SHARPNESS_UM * steeper - GOOD_FILM.blur_um, 0),
+            steeper,
         )
 
 
-GOOD_FILM = Clarity(contrast=0.16, blur_um=1.0, slope_rad_per_um=1.0)
+GOOD_FILM = Clarity(contrast=0.28, blur_um=0.85, slope_rad_per_um=1.0)
 """Up to these figures, the share of parasites found hardly changes."""
+FALSE_SHARPNESS_UM = 0.08
+"""For each further rad a um. A dry film's fringes make its edges look sharper than they are."""
 
 
 class Plainness(BaseModel, frozen=True):

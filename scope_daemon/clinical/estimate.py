@@ -10,6 +10,10 @@ from scope_daemon.clinical.review import Review
 from scope_daemon.performance import Performance, Rate
 
 LEAST_SENSITIVITY = 0.05
+MISSED_SLIDES = 0.05
+SLIDES_LIKE = np.array([0.13, 0.74, 0.13])
+"""The shares of slides that a range's low end, its value and its high end stand for. They give the
+mean and the spread of the normal distribution that has that 95% range."""
 NEVER = Rate(value=0, low=0, high=0)
 
 
@@ -96,15 +100,18 @@ def estimate(red_cells: int, review: Review, rates: Performance, trust_model: bo
 def detection_limit(
     red_cells: int, review: Review, rates: Performance, places: int, surplus: float
 ) -> float:
-    """The share at which 95 slides in 100 have a parasite in the gallery: three on average.
+    """The share at which 95 slides in 100 have a parasite in the gallery.
 
     False candidates compete for the `places` of the best. The model's curve says how well the
     usual ones do. Nothing is known of the `surplus` over those, so each is a parasite's equal.
     """
-    flagged = max(rates.sensitivity.low, LEAST_SENSITIVITY)
+    found = rates.sensitivity
+    flagged = np.maximum([found.low, found.value, found.high], LEAST_SENSITIVITY)
     false_rates, sensitivities = np.array(rates.curve).T
     at_cut = float(np.interp(places / red_cells, [0, *false_rates], [0, *sensitivities]))
-    among_best = min(at_cut, flagged * places / (places + surplus))
+    among_best = flagged * min(at_cut / flagged[1], places / (places + surplus))
     sampled = review.sample / (review.sample + review.unseen) if review.unseen else 1
-    shown = among_best + (flagged - among_best) * sampled
-    return min(1.0, 3 / max(red_cells * shown, 1))
+    shown = red_cells * (among_best + (flagged - among_best) * sampled)
+    shares = np.geomspace(1e-8, 1, 2000)
+    missed = np.exp(-np.outer(shares, shown)) @ SLIDES_LIKE
+    return float(np.interp(-MISSED_SLIDES, -missed, shares))

@@ -25,7 +25,7 @@ DEPOSIT_MARGIN = 2.0
 within this factor."""
 LEAST_PASSING = 0.01
 """Of a dirty film's specks, so many are taken to look unmistakable, whatever the trial shows."""
-LEAST_LOSS, MOST_LOSS = 0.25, 2.5
+LEAST_LOSS, MOST_LOSS = 0.25, 2.0
 """Of the fitted loss on an unclear film. Pale red cells can still hold well stained parasites."""
 UNFORESEEN = 0.05
 """The chance that a slide's sensitivity is nothing like what its red cells suggest."""

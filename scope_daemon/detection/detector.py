@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, Field
 from scipy.spatial import KDTree
+from scipy.special import expit, logit
 
 from scope_daemon.arrays import Complexes, Floats, Mask
 from scope_daemon.cells import Cells, Label, Stage, is_red, table
@@ -17,6 +18,7 @@ from scope_daemon.detection.deposit import specks_on_clean_cells
 from scope_daemon.detection.film_quality import clarity, looks, unfamiliar
 from scope_daemon.detection.models import SHIPPED, open_model
 from scope_daemon.detection.planes import NORMALISATION, View
+from scope_daemon.detection.squares import Squares
 from scope_daemon.errors import ScopeError
 from scope_daemon.findings import Finding
 from scope_daemon.performance import Colouring, Deposit, FieldEvidence, Measured, Performance
@@ -32,6 +34,8 @@ SLACK = 8
 MAX_RESAMPLING = 1.6
 LEAST_BELIEF = 0.22
 """Of objectness times the odds against background. With it, red-cell counts are within 0.1%."""
+CLOSE = (0.4, 0.997)
+"""Between these scores, another look may move a cell across one of the two thresholds."""
 Score = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -141,7 +145,8 @@ class Detector:
         found = own & (objectness * (1 - odds[:, -1]) > LEAST_BELIEF) & (odds[:, -1] < 0.5)
         return np.column_stack([boxes, objectness, odds[:, :-1], *stages])[found]
 
-    def _find(self, view: View) -> tuple[Cells, dict[int, Stage]]:
+    def _look(self, view: View) -> tuple[Cells, dict[int, Stage]]:
+        """One look, in which no cell is yet labelled infected."""
         tiles = product(*map(_cores, view.field.shape))
         found = np.concatenate(in_parallel(lambda tile: self._tile(view, *tile), tiles))
         belief = found[:, 5:9].sum(axis=1)
@@ -152,12 +157,23 @@ class Detector:
         healthy, infected, white, platelet = (odds / odds.sum(axis=1, keepdims=True)).T
         kinds = np.array([Label.healthy, Label.white_cell, Label.platelet])
         labels = kinds[np.argmax([healthy + infected, white, platelet], axis=0)]
-        labels[infected >= self.info.threshold] = Label.infected
         staged = np.flatnonzero(stages.any(axis=1) & (labels <= Label.infected)).tolist()
         return (
             table(found[:, :4] * view.pixel_um, labels, infected),
             {row: list(Stage)[stages[row].argmax()] for row in staged},
         )
+
+    def _find(self, view: View) -> tuple[Cells, dict[int, Stage]]:
+        """A score changes with the way that a cell lies, so a close call gets three more looks."""
+        cells, stages = self._look(view)
+        scores = cells["score"]
+        close = (scores > CLOSE[0]) & (scores < CLOSE[1]) & is_red(cells)
+        if close.any() and self.info.format > 1:
+            turned = Squares.round(view, cells[close]).turned()
+            looks = [scores[close], *turned.scores(self._look(turned.row())[0]).reshape(3, -1)]
+            scores[close] = expit(np.nanmean(logit(np.clip(looks, 1e-4, 1 - 1e-4)), axis=0))
+        cells["label"][scores >= self.info.threshold] = Label.infected
+        return cells, stages
 
     def find(
         self, field: Complexes, pixel_um: float, tint: Floats | None = None
@@ -172,17 +188,17 @@ class Detector:
         """
         return self.find(field, pixel_um, tint)[0]
 
-    def _unmistakable(self, cells: Cells) -> int:
-        return int((cells["score"] >= (self.info.unmistakable or self.info.threshold)).sum())
+    def _unmistakable(self, scores: Floats) -> int:
+        return int((scores >= (self.info.unmistakable or self.info.threshold)).sum())
 
     def _deposit(self, view: View, cells: Cells, contrast: float) -> Deposit:
-        trial = specks_on_clean_cells(view, cells, contrast)
-        hosts = trial.hosts(self._find(trial.view)[0]) if trial.count else cells[:0]
+        trial, specks_per_cell = specks_on_clean_cells(view, cells, contrast)
+        scores = trial.scores(self._find(trial.row())[0] if len(trial.waves) else cells[:0])
         return Deposit(
-            specks_per_cell=trial.specks_per_cell,
-            tried=trial.count,
-            flagged=int((hosts["label"] == Label.infected).sum()),
-            unmistakable=self._unmistakable(hosts),
+            specks_per_cell=specks_per_cell,
+            tried=len(scores),
+            flagged=int((scores >= self.info.threshold).sum()),
+            unmistakable=self._unmistakable(scores),
         )
 
     def _measured(self, colouring: Colouring) -> Measured:
@@ -213,7 +229,7 @@ class Detector:
         evidence = FieldEvidence(
             red_cells=int(is_red(cells).sum()),
             candidates=int((cells["label"] == Label.infected).sum()),
-            unmistakable=self._unmistakable(cells),
+            unmistakable=self._unmistakable(cells["score"]),
             colouring=colouring,
             measured=self._measured(colouring),
             clarity=seen,

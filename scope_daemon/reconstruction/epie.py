@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, Mask
 from scope_daemon.optics.fourier import PAD, to_image, to_spectrum, to_sums
 from scope_daemon.optics.illumination import irradiance
 from scope_daemon.optics.pupil import defocus_rad_per_um, phasor, zernike
@@ -206,6 +206,11 @@ class Batch:
         images = self.image(side)
         moduli = np.ones_like(images, np.float32, shape=(len(images), side, side + 2))
         self.device.flatten(images.view(np.float32), self._translucent, moduli)
+        self.take(images)
+
+    def take(self, images: Complexes) -> None:
+        """The reverse of `image`, which uses them up. Finer detail than theirs stays as it is."""
+        side = images.shape[1]
         self.device.to_spectrum(images[..., :side])
         for outer, inner in _quarters(side, self._half):
             self.spectra[inner] = images[outer]
@@ -241,6 +246,12 @@ class Batch:
         """(T,): the share of the frames' contrast that the estimate does not explain."""
         used = self.misfit > 0
         return np.asarray(np.sqrt(self.misfit.sum(1) / ((self.variance * used).sum(1) + 1e-12)))
+
+    @property
+    def ill_explained(self) -> Mask:
+        """(L,): the frames that the estimate explains far worse than the others, or hardly."""
+        shares = np.sqrt(self.misfit.sum(0) / (self.variance.sum(0) + 1e-12))
+        return np.asarray(shares > min(1.5 * np.median(shares), 0.65))
 
     def predicted(self, pages: Array, motion: Floats | None = None) -> Floats:
         """(P, T, N, N): the modulus that the estimates give some frames, if need be moved anew."""

@@ -89,12 +89,12 @@ def _faults(
     """One fault makes later checks fail too, so only the first in this order is named."""
     frames, rig = sample.frames, guess.rig
     worst_um = frames.furthest_um(guess.focus)
-    misfit = float(np.median(batch.unexplained))
+    lighting = Lighting(sample)
     findings: list[Finding] = []
     checks: list[Callable[[], list[Finding]]] = [
         lambda: screening.exposure(frames),
         lambda: screening.mosaic(frames),
-        lambda: Lighting(sample).faults(frames.rig, rig, misfit) if batch.mostly_clear else [],
+        lambda: lighting.faults(frames.rig, rig, batch.ill_explained) if batch.mostly_clear else [],
         lambda: screening.dead_leds(frames, guess.calibration.dead_pages),
         lambda: screening.focus(focused, worst_um, rig),
         lambda: screening.motion(guess.motion, found.torn, rig),
@@ -161,6 +161,7 @@ def reconstruct(
         guess.focus,
         motion=guess.motion,
         passes=passes,
+        shortcut=None if options.passes else guess.shortcut,
         crop=crop,
         level_glass=options.level_glass,
         advance=advance,

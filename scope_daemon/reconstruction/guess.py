@@ -11,6 +11,7 @@ from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.epry import newton_step
 from scope_daemon.reconstruction.leaps import PLAIN_PASSES, solve
 from scope_daemon.reconstruction.sampling import Sample
+from scope_daemon.reconstruction.shortcut import Shortcut
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.rig import Rig
 
@@ -30,6 +31,7 @@ class Guess:
     moving: Array
     """The pages whose motion is fitted."""
     passes: int = PLAIN_PASSES
+    shortcut: Shortcut | None = None
     thick: bool = False
 
     @property

@@ -4,17 +4,17 @@ import numpy as np
 from scipy import ndimage
 
 from scope_daemon.optics.fourier import to_image, to_spectrum
-from scope_daemon.optics.pupil import defocus_rad_per_um
+from scope_daemon.optics.pupil import defocus_rad_per_um, depth_of_field_um
 from scope_daemon.reconstruction.epie import Batch
 
-BLUR = 2.0
+BLUR = 3.5
 """In the estimate's pixels. Finer detail is mostly what the solver's own smoothing left."""
-SEEN_SHARE = 0.75
-"""That smoothing hides the rest of a defocus."""
+GAIN, OFFSET = 0.88, 0.054
+"""Fitted on simulated dry films. That smoothing also draws the estimate's focus to one side."""
 
 
-def missing_defocus_um(batch: Batch) -> float:
-    """What the solver's defocus lacks, going by the phase's curvature in the estimates' modulus.
+def missing_defocus(batch: Batch) -> float:
+    """The depths of field that the defocus lacks, going by the phase's curvature in the modulus.
 
     Stain may follow the phase itself, so the fit allows for that. It uses slopes, which never wrap.
     """
@@ -28,4 +28,5 @@ def missing_defocus_um(batch: Batch) -> float:
     turns = np.angle(images[..., 1:] * images[..., :-1].conj())
     slopes = ndimage.gaussian_filter([np.diff(leak), turns, np.diff(stain)], (0, 0, BLUR, BLUR))
     inner = slopes[..., side // 8 : -side // 8 : 2, side // 8 : -side // 8 : 2].reshape(3, -1)
-    return float(np.linalg.lstsq(inner[:2].T, inner[2])[0][0]) / SEEN_SHARE
+    leaked_um = float(np.linalg.lstsq(inner[:2].T, inner[2])[0][0])
+    return GAIN * leaked_um / depth_of_field_um(optics) + OFFSET

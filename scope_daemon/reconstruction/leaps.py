@@ -28,7 +28,7 @@ THIN_LAST_RATE, THICK_LAST_RATE = 0.7, 0.3
 explain, such as the light from cells beyond its edge."""
 
 
-def _orders(batch: Batch) -> tuple[list[int], list[int]]:
+def orders(batch: Batch) -> tuple[list[int], list[int]]:
     """The steps of the first pass, and of the later ones, which end with those."""
     axial, *others = range(batch.views.order.shape[1])
     return others[:FEW], [axial, *others[FEW:], *others[:FEW]]
@@ -41,9 +41,21 @@ def _damp(batch: Batch, strength: float) -> None:
     batch.spectra[:, coarse, coarse] *= 1 - strength * (away > 0) / (1 + away) ** 2
 
 
+def flatten(batch: Batch) -> None:
+    """On a grid that is a little finer than the estimate's own detail."""
+    batch.flatten(2 * cv2.getOptimalDFTSize(round(0.59 * batch.spectra.shape[1])))
+
+
+def last_pass(batch: Batch, rate: float) -> None:
+    """It puts back the detail that smoothing took."""
+    batch.sweep(rate, steps=orders(batch)[1])
+    # Only the axial frame holds the coarse amplitude, so it has the last word.
+    batch.step(0, np.ones_like(batch.gains))
+
+
 def leaps(batch: Batch, count: int) -> Iterator[int]:
     """Yields how many have been made. The last of several is a short one."""
-    first, later = _orders(batch)
+    first, later = orders(batch)
     batch.sweep(FIRST_RATE, steps=first)
     batch.flatten(batch.size)
     yield 1
@@ -54,15 +66,13 @@ def leaps(batch: Batch, count: int) -> Iterator[int]:
         change, previous = batch.spectra - previous, batch.spectra.copy()
         batch.spectra += np.multiply(change, MOMENTUM, out=change)
         _damp(batch, 0 if last else DAMPING * FADING**age)
-        batch.flatten(2 * cv2.getOptimalDFTSize(round(0.59 * batch.spectra.shape[1])))
+        flatten(batch)
         yield age + 2
 
 
 def solve(batch: Batch, passes: int) -> None:
-    """From a flat object. The last pass puts back the detail that smoothing took."""
+    """From a flat object."""
     if passes == 1:
         return batch.sweep(1)
     list(leaps(batch, passes - 1))
-    batch.sweep(THIN_LAST_RATE if passes <= 3 else THICK_LAST_RATE, steps=_orders(batch)[1])
-    # Only the axial frame holds the coarse amplitude, so it has the last word.
-    batch.step(0, np.ones_like(batch.gains))
+    last_pass(batch, THIN_LAST_RATE if passes <= 3 else THICK_LAST_RATE)

@@ -24,7 +24,6 @@ ALIKE = 0.045
 LIT = 0.6
 """A tile is bright-field if it has this share of the light of its frame's brightest."""
 WRONG_DEG = 20
-EXPLAINED = 0.8
 DETAILED = 1.0
 """Frames with less log power than this above their noise are bare or blurred, and cannot lean."""
 
@@ -95,8 +94,8 @@ class Lighting:
         seen, expected = self.leans[known], expected[known]
         return self.pages[known], seen / np.abs(seen), expected / np.abs(expected)
 
-    def faults(self, given: Rig, fitted: Rig, unexplained: float) -> list[Finding]:
-        """`unexplained` is the solver's misfit under the fitted rig."""
+    def faults(self, given: Rig, fitted: Rig, ill_explained: Mask) -> list[Finding]:
+        """`ill_explained` (L,) is the solver's verdict on each frame under the fitted rig."""
         sines = central_sines(given)[self.pages] / given.optics.na
         if (sines > 0.6).sum() < 4 or self._sample.size < 64:
             return []
@@ -121,9 +120,8 @@ class Lighting:
             return [Finding(code="late_frames", message=message, unfit=True)]
         pages, seen, expected = self.against(fitted)
         wrong = np.abs(np.angle(seen / expected, deg=True)) / 2 > WRONG_DEG
-        # The very thickest films lean across the light throughout, and yet are explained.
-        across = (seen / expected).real.sum() < -0.5 * len(seen)
-        if not wrong.any() or (across and unexplained < EXPLAINED):
+        # A thick film's frames can lean any way, and yet be explained.
+        if not ill_explained[pages[wrong]].any():
             return []
         _, seen, expected = self.against(given)
         turn, mirror = (seen / expected).mean(), (seen * expected).mean()

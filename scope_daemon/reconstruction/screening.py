@@ -1,5 +1,7 @@
 """Name what is wrong with a field's frames."""
 
+from math import comb
+
 import cv2
 import numpy as np
 
@@ -38,11 +40,11 @@ def exposure(frames: Frames) -> list[Finding]:
 
 
 def noise(frames: Frames) -> list[Finding]:
-    """Immerkaer's estimate, from the middle of the axial frame: the image has next to nothing that
-    alternates both down and across, and noise has."""
+    """From the middle of the axial frame: the image has nothing that alternates both down and
+    across, and noise has. Differences of a high order keep out a dry film's fine fringes."""
     top, left = np.maximum(np.subtract(frames.shape, 256) // 2, 0)
     part = frames.counts[frames.axial, top : top + 256, left : left + 256].astype(np.float32)
-    alternating = np.diff(np.diff(part, 2, axis=0), 2, axis=1) / 6
+    alternating = np.diff(np.diff(part, 8, axis=0), 8, axis=1) / comb(16, 8)
     if 1.48 * np.median(np.abs(alternating)) < MAX_NOISE * frames.glass(np.zeros(2)):
         return []
     message = (
@@ -131,7 +133,7 @@ def _misplaced_pages(batch: Batch) -> Array:
         likeness = np.corrcoef(seen, expected)[: len(pages), len(pages) :]
     misplaced = likeness.max(axis=1) > likeness.diagonal() + 0.04
     # In focus, a thick object's axial frame is so flat that it may look like any other.
-    return np.sort(pages[misplaced & misplaced[1:].any()])
+    return np.sort(pages[misplaced & (misplaced & batch.ill_explained[pages])[1:].any()])
 
 
 def _stain_against_thickness(batch: Batch) -> float:

@@ -20,9 +20,9 @@ CLIPPED = 0.001
 """A frame with a larger share of saturated pixels has lost detail in that way."""
 NOISE_SHARE = 0.1
 """A prediction with less than this share of the unexplained power is itself noise, as in oil."""
-LEAST_KEPT = ((0.3, 0.6, 0.85), (0.68, 0.8, 0.875))
-"""By the share of light that goes straight through. Sharp frames keep 0.8, 0.93 and 0.94 or more,
-and a vibration of about 0.8 pixels brings them to these limits."""
+LEAST_KEPT = ((0.3, 0.7, 0.85), (0.6, 0.74, 0.875))
+"""By the share of light that goes straight through. Sharp frames keep 0.66, 0.77 and 0.94 or
+more, and a vibration of 0.6 to 0.9 pixels brings them to these limits."""
 
 
 def _kept_detail(batch: Batch) -> float | None:
@@ -32,7 +32,7 @@ def _kept_detail(batch: Batch) -> float | None:
     usable = (batch.views.bright > 0.9) & (np.abs(directions) > 0.8) & (batch.misfit > 0)
     usable &= (batch.counts >= batch.ceiling)[..., ::3, ::3].mean(axis=(2, 3)) < CLIPPED
     # Where much of the ring is dark, the estimate is too rough to predict this detail.
-    usable &= (batch.views.bright > 0.9).mean(axis=1, keepdims=True) > 0.7
+    usable &= (batch.views.bright > 0.9).mean(axis=1, keepdims=True) > 0.8
     pages = np.flatnonzero(usable.any(axis=0))[:MOST_PAGES]
     if not len(pages) or batch.size < 64:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from itertools import product
 
@@ -16,6 +17,7 @@ from scope_daemon.reconstruction.epie import Batch
 from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.reconstruction.glass import glass_phase, smoothing
 from scope_daemon.reconstruction.kernels import Share, blend
+from scope_daemon.reconstruction.shortcut import Shortcut
 from scope_daemon.reconstruction.surface import Surface
 from scope_daemon.reconstruction.views import TAPER
 from scope_daemon.threads import in_parallel
@@ -86,14 +88,16 @@ def _margin(frames: Frames, focus: Surface, motion: Floats, passes: int) -> int:
     return NARROW_MARGIN if passes <= NARROW_PASSES and reach_px <= NARROW_REACH_PX else MARGIN
 
 
-def _solver(tiles: int) -> tuple[Callable[[Batch, int], None], int]:
+def _solver(
+    tiles: int, passes: int, shortcut: Shortcut | None
+) -> tuple[Callable[[Batch], None], int]:
     """How tiles are solved, and how many at once: on a GPU if the `gpu` extra is installed."""
     if tiles >= WORTH_A_GPU and find_spec("numba_cuda") and find_spec("cupy"):
         from scope_daemon.reconstruction import gpu
 
         if gpu.available():
-            return gpu.solve, gpu.BATCH
-    return leaps.solve, BATCH
+            return partial(gpu.solve, passes=passes), gpu.BATCH
+    return shortcut.solve if shortcut else partial(leaps.solve, passes=passes), BATCH
 
 
 def stitch(
@@ -103,6 +107,7 @@ def stitch(
     *,
     motion: Floats | None = None,
     passes: int,
+    shortcut: Shortcut | None = None,
     crop: tuple[int, int, int, int],
     level_glass: bool = True,
     advance: Callable[[float], None] = lambda share: None,
@@ -115,13 +120,14 @@ def stitch(
     rows, columns = spans(top, height, factor, margin), spans(left, width, factor, margin)
     field = np.zeros((height * factor, width * factor), np.complex64)
     tiles = Tiles(np.zeros((len(rows), len(columns))), np.zeros((len(rows), len(columns))))
-    leveller, (solver, at_once) = _Leveller(frames, level_glass), _solver(tiles.contrast.size)
+    leveller = _Leveller(frames, level_glass)
+    solver, at_once = _solver(tiles.contrast.size, passes, shortcut)
 
     def solve(places: Array) -> None:
         corners = np.array([(rows[row][0], columns[column][0]) for row, column in places])
         batch = Batch(frames, calibration, corners, TILE)
         batch.set_pupils(focus(batch.points_um), calibration.rig.optics.aberrations_rad, moved)
-        solver(batch, passes)
+        solver(batch)
         tiles.unexplained[tuple(places.T)] = batch.unexplained
         tiles.contrast[tuple(places.T)] = np.sqrt(np.median(batch.variance, axis=1))
         for tile, (row, column) in enumerate(places):

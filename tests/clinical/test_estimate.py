@@ -70,4 +70,4 @@ def test_the_manuals_worked_example():
     assert figures == [(1.0, (0.772, 1.2)), (0.983, (0.811, 1.12))]
     assert (results[1].infected_cells, results[1].parasites_per_ul) == (1769, 49_100)
     negative = conclude(tally(400), Policy(), reviewed(400, "n" * 200, best=150))
-    assert negative.detection_limit_per_ul == 93
+    assert negative.detection_limit_per_ul == 92

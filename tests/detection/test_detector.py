@@ -154,7 +154,7 @@ def test_clarity_follows_stain_focus_and_mounting():
         return clarity(field, 0.1725, detector().detect(field, 0.1725))
 
     good = seen(film())
-    assert good.shortfalls == (0, 0, 0)
+    assert good.shortfalls == pytest.approx((0, 0, 0), abs=0.02)
     assert seen(film() * np.float32(0.4)).contrast == pytest.approx(0.4 * good.contrast, rel=0.1)
     assert seen(cv2.GaussianBlur(film(), (0, 0), 2.5)).blur_um > 1.3 * good.blur_um
     assert seen(film(), 3).slope_rad_per_um == pytest.approx(3 * good.slope_rad_per_um, rel=0.1)

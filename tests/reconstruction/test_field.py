@@ -9,11 +9,15 @@ from scope_daemon.errors import ScopeError
 from scope_daemon.optics.illumination import edge_distance
 from scope_daemon.reconstruction import Options, reconstruct
 from scope_daemon.reconstruction.frames import Frames
+from scope_daemon.reconstruction.shortcut import Shortcut
 from scope_daemon.reconstruction.stitching import MARGIN, NARROW_MARGIN, TILE, spans
 from scope_daemon.reconstruction.surface import Surface
+from scope_daemon.simulator.bench import Slide
 from scope_daemon.simulator.faults import STEADY
 from scope_daemon.simulator.imaging import Focus
-from tests.support.fields import error, simulate
+from scope_daemon.simulator.instrument import Instrument
+from scope_daemon.simulator.specimen import Mounting
+from tests.support.fields import LEFT, TOP, error, simulate
 
 plain = cache(simulate)
 
@@ -69,6 +73,24 @@ def test_a_dry_film_that_is_left_unsolved_is_unfit():
     assert error(solved.field, truth) < 0.2 < error(unsolved.field, truth)
     assert not any(f.unfit for f in solved.findings)
     assert [f.code for f in unsolved.findings if f.unfit] == ["poor_tiles"]
+
+
+def test_the_short_way_solves_a_dry_film_as_well_as_twice_the_passes(monkeypatch):
+    frames, rig, truth, _ = simulate(3, (512, 640), 4, at_mm=(0.5, 0.3))
+    solve, taken = Shortcut.solve, []
+    monkeypatch.setattr(Shortcut, "solve", lambda *args: taken.append(args[0]) or solve(*args))
+    short = reconstruct(frames, rig)
+    long = reconstruct(frames, rig, Options(passes=short.passes), calibration=short.calibration)
+    assert 2 * taken[-1].passes <= short.passes
+    assert error(short.field, truth) < min(0.12, 1.25 * error(long.field, truth))
+
+
+def test_a_dry_film_with_sharp_rims_keeps_its_axial_frame_in_place():
+    built = Instrument.built(rng := np.random.default_rng(5), (320, 320), faults=STEADY)
+    scene = built.scene(Slide.smear(10, 5).specimen, Mounting(4.5, 0.14, 0.8), LEFT, TOP)
+    result = reconstruct(built.frames(scene, Focus(-2), rng, 6), built.described)
+    assert np.abs(result.motion).max() < 0.35
+    assert result.focus.coefficients[0] == pytest.approx(-2, abs=0.2)
 
 
 def test_many_passes_do_not_diverge():

@@ -23,7 +23,7 @@ LEAST_BY_CHANCE = {Colouring.centre: 0.0008, Colouring.ring: 0.0008, Colouring.n
 In green alone, one deepapl patient has given 0.22%."""
 LEAST_FILMS, LEAST_FOUND, LEAST_SPREAD = 20, 5, 0.3
 """For a model's plainness: films, parasites found on each, and the scatter that is assumed."""
-USUAL_LOSSES = np.array([6.0, 3.0, 0.4])
+USUAL_LOSSES = np.array([2.6, 4.5, 0.4])
 """What a set with little variety is taken to lose on an unclear film: about the public set's."""
 
 
