@@ -14,7 +14,7 @@ from scope_daemon.findings import Finding
 from scope_daemon.reconstruction import Calibration, Reconstruction, reconstruct
 from scope_daemon.reconstruction.frames import SensorMaps, as_counts
 from scope_daemon.recording import Recording
-from scope_daemon.recording.folder import read_field
+from scope_daemon.recording.folder import SENSOR, read_field
 from scope_daemon.threads import own_the_cores
 
 
@@ -45,22 +45,14 @@ def colour_of(
     return None, [Finding(code="colour_unused", message=message)]
 
 
-def _imaged(recording: Recording, number: int, path: Path, fitted: Fitted | None) -> Imaged:
-    began = time.perf_counter()
-    counts, rig = read_field(path, recording.rig)
-    shape = (counts.shape[1], counts.shape[2])
-    colour, colour_findings = colour_of(recording, number, shape)
-    sensor = SensorMaps.of(recording.sensor_maps())
-    reading = time.perf_counter() - began
-    known = calibration_of(fitted) if fitted and fitted.shape == shape else None
-    image = reconstruct(counts, rig, colour=colour, calibration=known, sensor=sensor)
-    return Imaged(image, shape, colour_findings, reading / (time.perf_counter() - began))
+def _version(path: Path) -> tuple[Path, int | None]:
+    """A file may be written again under its name."""
+    return path, path.stat().st_mtime_ns if path.exists() else None
 
 
 def _inputs(path: Path, fitted: Fitted | None) -> object:
-    """What tells one reconstruction from another. A field may be taken again under its name."""
-    written = path.stat().st_mtime_ns if path.exists() else None
-    return path, written, fitted and (fitted.rig, fitted.hot_pixels, fitted.shape)
+    """What tells one reconstruction from another."""
+    return _version(path), fitted and (fitted.rig, fitted.hot_pixels, fitted.shape)
 
 
 class Images:
@@ -70,15 +62,30 @@ class Images:
         own_the_cores()  # A thread that is started before this keeps none of its freed memory.
         self._thread = ThreadPoolExecutor(1)
         self._ahead: tuple[object, Future[Imaged]] | None = None
+        self._sensor: tuple[object, SensorMaps | None] = None, None
+
+    def _imaged(
+        self, recording: Recording, number: int, path: Path, fitted: Fitted | None
+    ) -> Imaged:
+        began = time.perf_counter()
+        counts, rig = read_field(path, recording.rig)
+        shape = (counts.shape[1], counts.shape[2])
+        colour, colour_findings = colour_of(recording, number, shape)
+        if self._sensor[0] != (version := _version(recording.folder / SENSOR)):
+            self._sensor = version, SensorMaps.of(recording.sensor_maps())
+        reading = time.perf_counter() - began
+        known = calibration_of(fitted) if fitted and fitted.shape == shape else None
+        image = reconstruct(counts, rig, colour=colour, calibration=known, sensor=self._sensor[1])
+        return Imaged(image, shape, colour_findings, reading / (time.perf_counter() - began))
 
     def take(self, recording: Recording, number: int, path: Path, fitted: Fitted | None) -> Imaged:
         ahead, self._ahead = self._ahead, None
         if ahead and ahead[0] == _inputs(path, fitted):
             imaged = ahead[1].result()
         else:
-            imaged = self._thread.submit(_imaged, recording, number, path, fitted).result()
+            imaged = self._thread.submit(self._imaged, recording, number, path, fitted).result()
         later = [field for field in recording.fields().items() if field[0] > number]
         if fitted and later:
             inputs = _inputs(later[0][1], fitted)
-            self._ahead = inputs, self._thread.submit(_imaged, recording, *later[0], fitted)
+            self._ahead = inputs, self._thread.submit(self._imaged, recording, *later[0], fitted)
         return imaged

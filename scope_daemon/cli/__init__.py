@@ -1,5 +1,6 @@
 """The command line: parse, wire and print. Commands import what they need when they run."""
 
+import gc
 import sys
 
 import typer
@@ -48,6 +49,8 @@ for command in (
 
 
 def main() -> None:
+    # Loading the libraries makes a million objects that live for ever. Sifting them takes 0.3 s.
+    gc.set_threshold(100_000)
     try:
         app()
     except ScopeError as error:

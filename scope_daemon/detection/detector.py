@@ -34,8 +34,9 @@ SLACK = 8
 MAX_RESAMPLING = 1.6
 LEAST_BELIEF = 0.22
 """Of objectness times the odds against background. With it, red-cell counts are within 0.1%."""
-CLOSE = (0.4, 0.997)
+CLOSE = (0.6, 0.993)
 """Between these scores, another look may move a cell across one of the two thresholds."""
+CLOSE_AT_ONCE = 256
 Score = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -167,11 +168,11 @@ class Detector:
         """A score changes with the way that a cell lies, so a close call gets three more looks."""
         cells, stages = self._look(view)
         scores = cells["score"]
-        close = (scores > CLOSE[0]) & (scores < CLOSE[1]) & is_red(cells)
-        if close.any() and self.info.format > 1:
-            turned = Squares.round(view, cells[close]).turned()
-            looks = [scores[close], *turned.scores(self._look(turned.row())[0]).reshape(3, -1)]
-            scores[close] = expit(np.nanmean(logit(np.clip(looks, 1e-4, 1 - 1e-4)), axis=0))
+        close = np.flatnonzero((scores > CLOSE[0]) & (scores < CLOSE[1]) & (self.info.format > 1))
+        for rows in (close[n : n + CLOSE_AT_ONCE] for n in range(0, len(close), CLOSE_AT_ONCE)):
+            turned = Squares.round(view, cells[rows]).turned()
+            looks = [scores[rows], *turned.scores(self._look(turned.row())[0]).reshape(3, -1)]
+            scores[rows] = expit(np.nanmean(logit(np.clip(looks, 1e-4, 1 - 1e-4)), axis=0))
         cells["label"][scores >= self.info.threshold] = Label.infected
         return cells, stages
 

@@ -37,6 +37,7 @@ class View:
     def of(cls, field: Complexes, pixel_um: float, tint: Floats | None) -> "View":
         """`tint` covers the same area at any resolution."""
         rows, columns = (-(-side // 2) for side in field.shape)
+        field = np.ascontiguousarray(field, np.complex64)
         return cls(field, pixel_um, None if tint is None else resized(tint, rows, columns))
 
     def part(self, top: int, bottom: int, left: int, right: int) -> "View":
@@ -54,12 +55,14 @@ class View:
         rows, columns = (side // 2 for side in self.field.shape)
         padded = np.zeros((PLANES, rows + -rows % 8, columns + -columns % 8), "f4")
         out, field = padded[:, :rows, :columns], self.field[: 2 * rows, : 2 * columns]
-        np.subtract(field.real[::2, ::2], 1, out=out[REAL])
-        out[IMAGINARY] = field.imag[::2, ::2]
-        modulus = np.abs(field)
-        modulus -= 1
+        if not field.size:
+            return padded
+        blocks = field.view(np.float32).reshape(rows, 2, columns, 4)
+        parts = [cv2.split(blocks[:, row]) for row in (0, 1)]
+        out[REAL], out[IMAGINARY] = parts[0][0] - 1, parts[0][1]
         for plane, (row, column) in MODULI.items():
-            np.multiply(modulus[row::2, column::2], GAIN, out=out[plane])
+            modulus = cv2.magnitude(*parts[row][2 * column : 2 * column + 2])
+            cv2.addWeighted(modulus, GAIN, modulus, 0, -GAIN, out[plane])
         if self.tint is not None:
             np.multiply(self.tint[:, :rows, :columns], GAIN, out=out[RED :: BLUE - RED])
         return padded

@@ -15,7 +15,8 @@ def faded_spectra(images: Floats) -> Complexes:
 
 def whitened(spectra: Complexes) -> Complexes:
     """Fine detail places an image best, so coarse detail keeps only a little of its lead."""
-    return np.asarray(spectra * (np.abs(spectra) + np.float32(1e-20)) ** -0.75)
+    root = np.sqrt(np.abs(spectra) + np.float32(1e-20))
+    return np.asarray(spectra * (1 / (root * np.sqrt(root))))
 
 
 def vertex(before: Floats, middle: Floats, after: Floats) -> Floats:

@@ -48,7 +48,7 @@ def flatten(batch: Batch) -> None:
 
 def last_pass(batch: Batch, rate: float) -> None:
     """It puts back the detail that smoothing took."""
-    batch.sweep(rate, steps=orders(batch)[1])
+    batch.sweep(rate, steps=orders(batch)[1][1:])
     # Only the axial frame holds the coarse amplitude, so it has the last word.
     batch.step(0, np.ones_like(batch.gains))
 

@@ -112,7 +112,10 @@ class Lighting:
             message = "The LEDs are stuck: all frames show the same light. Check the LED board."
             return [Finding(code="leds_stuck", message=message, unfit=True)]
         typical = float(np.median(list(leans.values())))
-        if self.telling and leans.get(axial + 1, 1) < 0.4 * typical < leans.get(axial, 1):
+        upright = min(leans, key=leans.__getitem__)
+        if self.telling and leans[upright] < 0.4 * typical < leans.get(axial, 0):
+            if upright != axial + 1:
+                return wrong_order(f"The LED order is wrong: the centre LED lit page {upright}.")
             message = (
                 "The frames are one step late: each shows the LED before its own. Trigger the "
                 "camera for each frame, and empty its buffers first."

@@ -68,7 +68,7 @@ def _signs(batch: Batch, tile: int) -> Complexes:
     counts, weights = batch.counts[tile], batch.nominal_gains[tile] ** 2
     mean = np.tensordot(weights / len(weights), counts, 1)
     cv2.merge([counts[axial] * weights[axial], mean], frames)
-    modulus, phase = cv2.cartToPolar(*cv2.split(wave))
+    modulus, phase = cv2.cartToPolar(wave[..., 0], wave[..., 1])
     _curvature(cv2.copyMakeBorder(phase, 1, 1, 1, 1, cv2.BORDER_WRAP), phase)
     cv2.merge([phase, cv2.GaussianBlur(modulus, (7, 7), SMOOTHING_PX)], shape)
     return signs

@@ -20,7 +20,7 @@ import zarr
 from scope_daemon.arrays import Array, Complexes
 from scope_daemon.errors import ScopeError
 from scope_daemon.files import replacing, sync
-from scope_daemon.recording.tiff import CHANNELS, NAMESPACE, ome_options
+from scope_daemon.recording.tiff import CHANNELS, NAMESPACE, ome_options, phase
 
 TILE = 512
 CODEC: dict[str, Any] = {"id": "blosc", "cname": "lz4", "clevel": 1, "shuffle": 1}
@@ -63,7 +63,7 @@ class Pyramid:
         for level, filled in zip(self._levels, self._filled, strict=True):
             bottom, right = top + len(amplitude), left + amplitude.shape[1]
             level[0, top:bottom, left:right] = amplitude
-            level[1, top:bottom, left:right] = np.arctan2(pairs[..., 1], pairs[..., 0])
+            level[1, top:bottom, left:right] = phase(pairs.view(np.complex64)[..., 0])
             rows = range(top // TILE, math.ceil(bottom / TILE))
             filled.update(itertools.product(rows, range(left // TILE, math.ceil(right / TILE))))
             if min(amplitude.shape) < 3:

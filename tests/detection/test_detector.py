@@ -7,11 +7,14 @@ import cv2
 import numpy as np
 import onnx
 import pytest
+from scipy.special import logit
 
-from scope_daemon.cells import Label, boxes, is_red
+from scope_daemon.cells import Label, boxes, is_red, table
 from scope_daemon.detection import blasts
 from scope_daemon.detection.detector import DEFAULT_MODEL, Detector
 from scope_daemon.detection.film_quality import clarity
+from scope_daemon.detection.planes import View
+from scope_daemon.detection.squares import Squares
 from scope_daemon.errors import ScopeError
 from scope_daemon.performance import Colouring
 from scope_daemon.simulator import parasites
@@ -67,6 +70,35 @@ def test_every_drawn_stage_is_taken_for_a_parasite_and_named(draw):
     flagged = np.flatnonzero(cells["label"] == Label.infected)
     assert 40 <= len(flagged) <= 50
     assert sum(stages[row] == sprites[0].stage for row in flagged) >= 35
+
+
+def test_a_close_call_hardly_depends_on_the_way_that_the_cell_lies(monkeypatch):
+    rng = np.random.default_rng(2)
+    rings = [parasites.FORMS[0](rng) for _ in range(80)]
+    faint = [replace(ring, density=ring.density * rng.uniform(0.3, 0.6)) for ring in rings]
+    field, pixel_um, tint = in_colour([infected_cell(rng, ring) for ring in faint])
+
+    def log_odds(field, tint, along):
+        cells = detector().detect(field, pixel_um, tint)
+        return logit(np.sort(cells[is_red(cells)], order=along)["score"])
+
+    def disagreement():
+        one, other = log_odds(field, tint, "x_um"), log_odds(field.T, tint.mT, "y_um")
+        return np.abs(one - other)[(np.minimum(one, other) > 1) & (np.maximum(one, other) < 4)]
+
+    four_looks = disagreement()
+    monkeypatch.setattr("scope_daemon.detection.detector.CLOSE", (1, 1))
+    assert len(four_looks) >= 10
+    assert four_looks.mean() < 0.5 * disagreement().mean()
+
+
+def test_turned_squares_keep_their_tint_on_their_wave():
+    field = np.random.default_rng(0).random((200, 200)).astype(np.complex64)
+    view = View.of(field, 0.5, np.stack([field.real[::2, ::2]] * 2))
+    cells = table(np.array([[50.0, 31, 8, 8], [70.5, 52, 8, 8]]), 0, 0)
+    row = Squares.round(view, cells).turned().row()
+    assert row.field.shape == (80, 480)
+    np.testing.assert_array_equal(row.tint[0], row.field.real[::2, ::2])
 
 
 def test_drawn_mimics_and_white_cells_are_not_taken_for_parasites():

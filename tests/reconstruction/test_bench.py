@@ -1,5 +1,6 @@
 """A bench that moves, and a rig.toml that is wrong."""
 
+from dataclasses import replace
 from functools import cache
 
 import cv2
@@ -8,10 +9,12 @@ import pytest
 
 from scope_daemon.reconstruction import reconstruct
 from scope_daemon.reconstruction.geometry import Geometry
+from scope_daemon.simulator.bench import Slide
 from scope_daemon.simulator.faults import STEADY, Faults
 from scope_daemon.simulator.imaging import GUARD, Focus, Scene, padded
 from scope_daemon.simulator.instrument import Instrument
-from tests.support.fields import error, simulate
+from scope_daemon.simulator.specimen import Mounting
+from tests.support.fields import LEFT, TOP, error, simulate
 
 SHAPE = (288, 320)
 
@@ -103,6 +106,16 @@ def test_what_cannot_be_undone_is_named_and_makes_the_field_unfit(frames, code, 
     )
     assert [finding.code for finding in result.findings if finding.unfit] == [code]
     assert np.isfinite(result.field).all()
+
+
+@pytest.mark.parametrize(("seed", "at_mm"), [(1, (0, 0)), (2, (0.45, 0.3)), (3, (-0.3, 0))])
+def test_a_pale_dry_film_with_sharp_rims_is_not_taken_for_a_fault_of_the_bench(seed, at_mm):
+    built = Instrument.built(rng := np.random.default_rng(seed), SHAPE, care=0)
+    rig, design = (r.but(leds=r.leds.moved(0, *at_mm, 0)) for r in (built.rig, built.design))
+    built = replace(built, rig=rig, design=design)
+    scene = built.scene(Slide.smear(5, seed).specimen, Mounting(4, 0.18), LEFT, TOP)
+    result = reconstruct(built.frames(scene, Focus(seed - 2), rng, 6), built.described)
+    assert not [finding.code for finding in result.findings if finding.unfit]
 
 
 def test_a_mostly_opaque_target_is_not_taken_for_a_wrong_led_order():

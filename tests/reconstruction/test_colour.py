@@ -8,7 +8,10 @@ import pytest
 from scope_daemon.analysis.display import around, picture
 from scope_daemon.errors import ScopeError
 from scope_daemon.reconstruction import reconstruct
+from scope_daemon.reconstruction.colour_block import Block
+from scope_daemon.reconstruction.frames import Frames
 from scope_daemon.simulator.bench import Slide
+from scope_daemon.simulator.faults import STEADY
 from scope_daemon.simulator.imaging import Focus
 from scope_daemon.simulator.instrument import Instrument
 from tests.support.fields import LEFT, TOP
@@ -44,6 +47,19 @@ def test_the_tint_is_the_stain_s_wherever_the_colours_are_focused(apart_um, apar
     true = (DENSITY[..., 0] - DENSITY[..., 1])[::2, ::2]
     assert likeness(red, true) > 0.9
     assert red.std() == pytest.approx(true.std(), rel=0.3)
+
+
+@pytest.mark.parametrize("error", [(0, 0.4, 0), (0, 0, -0.4), (0.5, -0.3, 0.3)])
+def test_refining_a_colour_frames_place_brings_it_nearer_the_truth(error):
+    """One that is misplaced would draw a red and a green rim round each cell."""
+    image, built = in_colour(), replace(BUILT, faults=STEADY, colour_focus_um=(2, 0, 0))
+    rng, corner = np.random.default_rng(0), (LEFT + 1, TOP - 3)
+    colour = built.colour_frames(SLIDE.specimen, SLIDE.mounting, Focus(1), rng, corner=corner)
+    frames = Frames(green()[0], BUILT.described).beside(colour)
+    block = Block(frames, image.calibration, image.focus, image.field[:512:2, :512:2], (0, 0))
+    true = np.array([2, 1.5, -0.5])
+    assert block.refined(0, true + error)[1:] == pytest.approx(true[1:], abs=0.12)
+    assert block.find(0)[1:] == pytest.approx(true[1:], abs=0.08)
 
 
 def test_colours_that_part_towards_the_field_s_edge_are_brought_together():

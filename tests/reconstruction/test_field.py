@@ -151,7 +151,7 @@ def test_a_crop_is_that_part_of_the_whole_and_runs_repeat_exactly():
         ([0, *np.roll(range(1, 13), 6)], "half a turn"),
         ([0, 1, 2, 4, 3, *range(5, 13)], "pages 3, 4"),
         ([0, 1, 8, 3, 4, 5, 6, 7, 2, 9, 10, 11, 12], "order"),
-        ([*range(1, 13), 0], "LED"),
+        ([*range(1, 13), 0], "the centre LED lit page 12"),
     ],
 )
 def test_frames_in_the_wrong_order_are_named(order, words):
