@@ -1,6 +1,7 @@
 """The shipped detector's verdicts on whole slides, from the test fields of `make model`'s set."""
 
 from collections import defaultdict, namedtuple
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from scope_daemon.clinical.result import Outcome, Policy, Tally, conclude
 from scope_daemon.clinical.review import MOST_BEST
 from scope_daemon.detection.detector import Detector
 from scope_daemon.performance import Colouring
+from scope_daemon.threads import in_parallel
 from scope_daemon.training.detector import error_rates, metrics, scoring
 from scope_daemon.training.sets import coco
 
@@ -117,7 +119,7 @@ def main():
     examples = coco.part(coco.load_set(options.cache / "set"), "test")
     for colouring in detector.info.measured:
         print(f"Colour: {colouring}" if colouring != Colouring.none else "Green alone")
-        report(detector, [read(detector, example, colouring) for example in examples])
+        report(detector, in_parallel(partial(read, detector, colouring=colouring), examples))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ SLACK = 8
 MAX_RESAMPLING = 1.6
 LEAST_BELIEF = 0.22
 """Of objectness times the odds against background. With it, red-cell counts are within 0.1%."""
-CLOSE = (0.6, 0.993)
+CLOSE = (0.5, 0.993)
 """Between these scores, another look may move a cell across one of the two thresholds."""
 CLOSE_AT_ONCE = 256
 Score = Annotated[float, Field(gt=0, le=1)]

@@ -23,6 +23,8 @@ LEAST_BY_CHANCE = {Colouring.centre: 0.0008, Colouring.ring: 0.0008, Colouring.n
 In green alone, one deepapl patient has given 0.22%."""
 LEAST_FILMS, LEAST_FOUND, LEAST_SPREAD = 20, 5, 0.3
 """For a model's plainness: films, parasites found on each, and the scatter that is assumed."""
+FILMS_WORTH = 6
+"""Films of equal clarity differ so much that one tells no more than this many parasites would."""
 USUAL_LOSSES = np.array([2.6, 4.5, 0.4])
 """What a set with little variety is taken to lose on an unclear film: about the public set's."""
 
@@ -76,13 +78,15 @@ def between_patients(rows: Array, threshold: float) -> Rate:
 
 def losses(rows: Array, threshold: float) -> Floats:
     """A logistic regression of finding a parasite on its film's shortfalls, none of which helps."""
-    infected = rows[is_infected(rows)]
+    films = list(metrics.by_film(rows[is_infected(rows)]).values())
+    infected = np.concatenate(films)
     sign = np.where(infected["score"] >= threshold, 1, -1)
+    weight = np.concatenate([np.full(len(own), 1 / (1 + len(own) / FILMS_WORTH)) for own in films])
 
     def surprise(terms: Floats) -> float:
         log_odds = terms[0] - infected["shortfalls"] @ terms[1:]
         prior = ((terms - (2, *USUAL_LOSSES)) ** 2).sum() / 2
-        return float(np.logaddexp(0, -sign * log_odds).sum() + prior)
+        return float(weight @ np.logaddexp(0, -sign * log_odds) + prior)
 
     bounds = [(None, None), *[(0, None)] * len(USUAL_LOSSES)]
     return np.asarray(minimize(surprise, np.array([2, *USUAL_LOSSES]), bounds=bounds).x[1:])
