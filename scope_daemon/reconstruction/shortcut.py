@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from scope_daemon.arrays import Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats
 from scope_daemon.optics.fourier import PAD, to_image, to_spectrum
 from scope_daemon.reconstruction import leaps
 from scope_daemon.reconstruction.epie import Batch
@@ -41,7 +41,7 @@ def _step(start: np.float32, end: np.float32) -> np.float32:
 
 
 @fused
-def _curvature(phase: Floats, out: Floats) -> None:
+def _curvature(phase: Array, out: Array) -> None:
     """The Laplacian of a phase that has a border of one pixel. It is blind to whole turns."""
     for y in range(len(out)):
         above, row, below, target = phase[y], phase[y + 1], phase[y + 2], out[y]
