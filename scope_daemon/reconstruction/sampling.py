@@ -70,7 +70,7 @@ class Sample:
     def enlarged(self, size: int, most: int = 2) -> "Sample":
         """A few larger tiles."""
         size = min(size, 2 * (min(self.frames.shape) // 2))
-        count = min(most, max(1, len(self.corners) * self.size**2 // size**2))
+        count = min(most, -(-len(self.corners) * self.size**2 // size**2))
         chosen = self.corners[
             np.linspace(0, len(self.corners) - 1, count + 2).round().astype(int)[1:-1]
         ]

@@ -194,21 +194,21 @@ def test_clarity_follows_stain_focus_and_mounting():
 
 def test_the_specks_on_the_glass_foretell_those_flagged_on_the_cells():
     """Each speck is like a ring's two dots of chromatin, so that the detector is misled."""
-    rng, density = np.random.default_rng(0), film(1500, Slide.smear(0, 4).specimen)
-    clean = detector().read(wave(density), 0.1725).evidence
-    speck = np.zeros((15, 15), np.float32)
+    speck, clean = np.zeros((15, 15), np.float32), film(1500, Slide.smear(0, 4).specimen)
     cv2.circle(speck, (5, 6), 1, 0.9, -1)
     cv2.circle(speck, (9, 8), 2, 0.9, -1)
-    for left, top in rng.integers(0, 1500, (400, 2)):
-        add_patch(density, cv2.GaussianBlur(speck, (0, 0), 1), left, top)
-    reading = detector().read(wave(density), 0.1725)
-    deposit, flagged = reading.evidence.deposit, (reading.cells["label"] == Label.infected).sum()
-    assert clean.deposit.specks_per_cell < 0.05
-    assert deposit.specks_per_cell == pytest.approx(400 * 42 / (1500 * 0.1725) ** 2, rel=0.35)
-    foretold = (
-        reading.evidence.red_cells * deposit.specks_per_cell * deposit.flagged / deposit.tried
-    )
-    assert flagged > 20
+    assert detector().read(wave(clean), 0.1725).evidence.deposit.specks_per_cell < 0.05
+    flagged = foretold = 0
+    for places in np.random.default_rng(0).integers(0, 1500, (4, 400, 2)):
+        density = clean.copy()
+        for left, top in places:
+            add_patch(density, cv2.GaussianBlur(speck, (0, 0), 1), left, top)
+        seen = detector().read(wave(density), 0.1725).evidence
+        deposit = seen.deposit
+        assert deposit.specks_per_cell == pytest.approx(400 * 42 / (1500 * 0.1725) ** 2, rel=0.35)
+        flagged += seen.candidates
+        foretold += seen.red_cells * deposit.specks_per_cell * deposit.flagged / deposit.tried
+    assert flagged > 80
     assert foretold == pytest.approx(flagged, rel=0.5)
 
 

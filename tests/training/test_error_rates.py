@@ -28,10 +28,12 @@ def test_the_bounds_hold_95_new_patients_in_100():
 def test_the_loss_on_pale_films_is_recovered():
     rng = np.random.default_rng(0)
     pale = rng.uniform(0, 1, 6000)
-    rows = cells("P", 1, rng.random(6000) < expit(2.5 - 3 * pale))
+    rows = cells("P", 1, rng.random(6000) < expit(2.5 - 4 * pale))
     rows["shortfalls"][:, 0] = pale
+    assert error_rates.losses(rows, 0.5)[0] < 3.2, "One film cannot outweigh what is usual."
+    rows["patient"] = [f"P{n % 1500}" for n in range(6000)]
     losses = error_rates.losses(rows, 0.5)
-    assert losses[0] == pytest.approx(3, abs=0.3)
+    assert losses[0] == pytest.approx(4, abs=0.3)
     assert losses[1:] == pytest.approx(error_rates.USUAL_LOSSES[1:], abs=0.01)
 
 
