@@ -18,6 +18,7 @@ from scope_daemon.optics.correlation import best_shifts, faded_spectra, whitened
 from scope_daemon.optics.illumination import central_sines, parallax_px
 from scope_daemon.optics.pupil import depth_of_field_um
 from scope_daemon.reconstruction import brightness
+from scope_daemon.reconstruction.alignment import aligned
 from scope_daemon.reconstruction.calibration import Calibration
 from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.geometry import (
@@ -78,7 +79,8 @@ def _with_geometry(
     guess = _registered(sample, replace(calibration, rig=start), found, defocus_um)
     guess = replace(guess, sample=guess.sample.enlarged(TILE))
     guess.misfits(trial := guess.batch(), PLAIN_PASSES)
-    passes = THICK_PASSES if is_thick(trial) else PLAIN_PASSES
+    passes = THICK_PASSES if (thick := is_thick(trial)) else PLAIN_PASSES
+    guess = aligned(guess, trial, defocus_um is None) if thick else guess
 
     def misfit(rig: Rig) -> float:
         # The focus was measured by how far it moves the images, which goes with the LEDs' angle.
