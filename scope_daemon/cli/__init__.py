@@ -49,7 +49,7 @@ for command in (
 
 
 def main() -> None:
-    # Loading the libraries makes a million objects that live for ever. Sifting them takes 0.3 s.
+    # The libraries' many objects live for ever, and need not be sifted while they load.
     gc.set_threshold(100_000)
     try:
         app()

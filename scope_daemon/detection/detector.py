@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
 
-from scope_daemon.arrays import Complexes, Floats, Mask
+from scope_daemon.arrays import Complexes, Floats, Mask, as_pairs
 from scope_daemon.cells import Cells, Label, Stage, is_red, table
 from scope_daemon.detection.deposit import specks_on_clean_cells
 from scope_daemon.detection.film_quality import clarity, looks, unfamiliar
@@ -129,7 +129,7 @@ class Detector:
         """The field at the model's own pixel size."""
         self.check_pixel(pixel_um)
         if abs((scale := pixel_um / self.info.pixel_um) - 1) > 0.01:
-            field = _resized(field[..., None].view(np.float32), scale).view("c8")[..., 0]
+            field = _resized(as_pairs(field), scale).view("c8")[..., 0]
             pixel_um = self.info.pixel_um
         return View.of(field, pixel_um, tint)
 

@@ -12,7 +12,6 @@ from scope_daemon.optics.illumination import parallax_px
 from scope_daemon.reconstruction import leaps
 from scope_daemon.reconstruction.epie import LAST_RATE, Batch
 from scope_daemon.reconstruction.guess import SETTLED, Guess
-from scope_daemon.reconstruction.surface import Surface
 
 FIRST_LEAPS, ROUNDS, RATE = 5, 14, 1.3
 """Each round is a step of the frames' places, and then a leap at that rate."""
@@ -90,10 +89,8 @@ def aligned(guess: Guess, batch: Batch, fit_focus: bool) -> Guess:
             np.clip(STRIDE * step + MOMENTUM * before, -1, 1)
             for step, before in zip(_step(guess, batch, fit_focus), (moves, change_um), strict=True)
         )
-        found_um = guess.focus(batch.points_um) + change_um
-        focus = Surface.fit(batch.points_um, found_um, 0.1 * guess.depth_um)
         motion = np.clip(guess.motion + moves, start.motion - REACH, start.motion + REACH)
-        guess = replace(guess, motion=motion, focus=focus)
+        guess = replace(guess, motion=motion).refocused(batch.points_um, change_um)
         if max(np.abs(moves).max(), abs(np.median(change_um))) < SETTLED:
             break
         guess.aim(batch).sweep(RATE, steps=leaps.orders(batch)[1])

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, as_pairs
 from scope_daemon.optics.correlation import faded_spectra
 from scope_daemon.optics.fourier import to_image, to_spectrum
 from scope_daemon.reconstruction.frames import Frames
@@ -65,7 +65,7 @@ class Edges:
         fits = to_image(
             to_spectrum(self._excess * fade) * to_spectrum(step.astype(np.complex64)).real
         )
-        pair = fits[..., None].view(np.float32)
+        pair = as_pairs(fits)
         return np.asarray(pair / (pair[:, ::3, ::3].std(axis=(1, 2), keepdims=True) + 1e-30))
 
     @cached_property

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from scope_daemon.arrays import Array, Floats
+from scope_daemon.arrays import Array, Floats, as_pairs
 from scope_daemon.optics.illumination import (
     central_directions,
     central_sines,
@@ -77,7 +77,7 @@ def _directions(layout_mm: Array, guesses: Floats) -> Floats:
     """(..., P, 2) at the field's centre, for any (..., 5) geometry."""
     _, distance_mm, turn_deg, x_mm, y_mm = np.moveaxis(guesses.astype(np.float32), -1, 0)[..., None]
     placed = (layout_mm * np.exp(1j * np.radians(turn_deg)) + x_mm + 1j * y_mm).astype(np.complex64)
-    return directions_from(placed[..., None].view(np.float32), distance_mm, np.zeros(2, "f4"))[0]
+    return directions_from(as_pairs(placed), distance_mm, np.zeros(2, "f4"))[0]
 
 
 def find_edges(frames: Frames, live: Array) -> Edges | None:

@@ -10,7 +10,7 @@ import math
 import cv2
 import numpy as np
 
-from scope_daemon.arrays import Complexes, Floats
+from scope_daemon.arrays import Complexes, Floats, as_pairs
 from scope_daemon.reconstruction.kernels import ONE, TINY, ZERO, fused
 
 WIDTH = 0.025
@@ -75,7 +75,7 @@ def glass_phase(image: Complexes, seen: Floats, near: Floats, far: Floats) -> Co
     moduli = modulus[::4, ::4][seen[::2, ::2] > 0]
     glass = np.partition(moduli, rank := 3 * len(moduli) // 4)[rank] if len(moduli) else ONE
     _keep_clear(wave.ravel(), modulus.ravel(), glass + TINY)
-    coarse = cv2.resize(wave[..., None].view(np.float32), seen.shape, interpolation=cv2.INTER_AREA)
+    coarse = cv2.resize(as_pairs(wave), seen.shape, interpolation=cv2.INTER_AREA)
     clear = np.ascontiguousarray(coarse.transpose(2, 0, 1)) * (seen + np.float32(1e-6))
     kept = clear.copy()
     for caution in (3, 0.3, 0.05, 0.03):

@@ -50,6 +50,11 @@ class Guess:
             self.rig.but(optics=self.rig.optics.but(aberrations_rad=aberrations_rad))
         )
 
+    def refocused(self, points_um: Floats, by_um: Floats) -> "Guess":
+        """With a smooth focus that lies so much higher at each of these points."""
+        found_um = self.focus(points_um) + by_um
+        return replace(self, focus=Surface.fit(points_um, found_um, 0.1 * self.depth_um))
+
     def batch(self) -> Batch:
         sample = self.sample
         return self.aim(Batch(sample.frames, self.calibration, sample.corners, sample.size))
@@ -68,12 +73,9 @@ class Guess:
 def _newton(guess: Guess, batch: Batch, fit_focus: bool, fit_pupil: bool) -> tuple[Guess, bool]:
     """One step from the batch's present estimate, and whether it was small."""
     step, depth_um = newton_step(batch, guess.moving, fit_pupil), guess.depth_um
-    focus, change_um = (
-        guess.focus,
-        np.clip(step.defocus_um / depth_um, -0.5, 0.5) * depth_um * fit_focus,
-    )
+    change_um = np.clip(step.defocus_um / depth_um, -0.5, 0.5) * depth_um * fit_focus
     if fit_focus:
-        focus = Surface.fit(batch.points_um, focus(batch.points_um) + change_um, 0.1 * depth_um)
+        guess = guess.refocused(batch.points_um, change_um)
     if fit_pupil:
         known, changes = guess.rig.optics.aberrations_rad, np.clip(step.aberrations_rad, -0.3, 0.3)
         sizes = {
@@ -88,7 +90,7 @@ def _newton(guess: Guess, batch: Batch, fit_focus: bool, fit_pupil: bool) -> tup
         np.linalg.norm(step.aberrations_rad),
         np.abs(moves).max() / 2,
     )
-    return replace(guess, focus=focus, motion=guess.motion + moves * units), bool(
+    return replace(guess, motion=guess.motion + moves * units), bool(
         np.abs(sizes_now).max() < SETTLED
     )
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, as_pairs
 from scope_daemon.optics.fourier import PAD, to_image, to_spectrum
 from scope_daemon.reconstruction import leaps
 from scope_daemon.reconstruction.epie import Batch
@@ -51,10 +51,6 @@ def _curvature(phase: Array, out: Array) -> None:
             target[x] = across + _step(own, above[x + 1]) + _step(own, below[x + 1])
 
 
-def _parts(image: Complexes) -> Floats:
-    return image[..., None].view(np.float32)
-
-
 def _signs(batch: Batch, tile: int) -> Complexes:
     """(3, N, N + PAD): six images in pairs, which between them foretell the phase.
 
@@ -64,7 +60,7 @@ def _signs(batch: Batch, tile: int) -> Complexes:
     size, axial = batch.size, batch.rig.leds.axial
     signs = np.empty((3, size, size + PAD), np.complex64)
     signs[WAVE] = batch.image(size, slice(tile, tile + 1))[0]
-    wave, frames, shape = map(_parts, signs[..., :size])
+    wave, frames, shape = as_pairs(signs[..., :size])
     counts, weights = batch.counts[tile], batch.nominal_gains[tile] ** 2
     mean = np.tensordot(weights / len(weights), counts, 1)
     cv2.merge([counts[axial] * weights[axial], mean], frames)
@@ -125,7 +121,7 @@ def _jump(batch: Batch, gains: Floats) -> None:
         signs = _signs(batch, tile)[..., :size]
         modulus = signs[SHAPE].imag.copy()
         np.multiply(to_spectrum(signs), filters, out=signs).sum(axis=0, out=image)
-        cv2.merge(cv2.polarToCart(modulus, to_image(image).real), _parts(image))
+        cv2.merge(cv2.polarToCart(modulus, to_image(image).real), as_pairs(image))
     batch.spectra[:] = 0
     batch.take(images)
 

@@ -9,7 +9,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, as_pairs
 from scope_daemon.optics.illumination import upsampling
 from scope_daemon.reconstruction import leaps
 from scope_daemon.reconstruction.calibration import Calibration
@@ -76,7 +76,7 @@ class _Leveller:
         level = glass_phase(image, seen, *self._smoothings).conj()
         vignetting = self._glass(batch.points_um[tile] + self._grid) / batch.glass[tile]
         level *= cv2.resize(np.clip(vignetting, 0.25, 4).astype(np.float32) ** -0.5, level.shape)
-        pairs = cv2.resize(level[..., None].view(np.float32), (len(image), COARSE))
+        pairs = cv2.resize(as_pairs(level), (len(image), COARSE))
         return pairs.view(np.complex64)[..., 0]
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import tifffile
 
 from scope_daemon import __version__
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, as_pairs
 from scope_daemon.errors import ScopeError
 from scope_daemon.files import replacing
 from scope_daemon.recording.axes import Layout, find_layout, layouts
@@ -125,7 +125,7 @@ def write_stack(path: Path, frames: Array, description: str = "") -> None:
 
 def phase(field: Complexes) -> Floats:
     """Of (H, W). It is within 0.0002 rad of `np.angle`, which can take twenty times as long."""
-    real, imaginary = cv2.split(field.astype(np.complex64, copy=False)[..., None].view(np.float32))
+    real, imaginary = cv2.split(as_pairs(field.astype(np.complex64, copy=False)))
     return np.copysign(cv2.phase(real, np.abs(imaginary)), imaginary)
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from scope_daemon.arrays import Array, Complexes, Floats
+from scope_daemon.arrays import Array, Complexes, Floats, as_pairs
 from scope_daemon.errors import ScopeError
 from scope_daemon.optics.illumination import upsampling
 from scope_daemon.optics.pupil import ZERNIKE
@@ -125,7 +125,7 @@ class Instrument:
         if whole.shape == (height, width):
             return whole
         how = cv2.INTER_AREA if len(whole) > height else cv2.INTER_CUBIC
-        pairs = cv2.resize(whole[..., None].view(np.float32), (width, height), interpolation=how)
+        pairs = cv2.resize(as_pairs(whole), (width, height), interpolation=how)
         return pairs.view(np.complex64)[..., 0]
 
     def scene(

@@ -109,7 +109,7 @@ def test_what_cannot_be_undone_is_named_and_makes_the_field_unfit(frames, code, 
 
 
 @pytest.mark.parametrize(("seed", "at_mm"), [(1, (0, 0)), (2, (0.45, 0.3)), (3, (-0.3, 0))])
-def test_a_pale_dry_film_with_sharp_rims_is_not_taken_for_a_fault_of_the_bench(seed, at_mm):
+def test_a_dry_film_with_sharp_rims_is_not_taken_for_a_fault_of_the_bench(seed, at_mm):
     built = Instrument.built(rng := np.random.default_rng(seed), SHAPE, care=0)
     rig, design = (r.but(leds=r.leds.moved(0, *at_mm, 0)) for r in (built.rig, built.design))
     built = replace(built, rig=rig, design=design)
