@@ -1,6 +1,6 @@
 """Name white cells, and score them by their likeness to blasts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -18,6 +18,8 @@ from scope_daemon.detection.models import SHIPPED, open_model
 DEFAULT_MODEL = SHIPPED / "blasts.onnx"
 SMALLEST_SIDE = 16
 NO_CELL = "No white cell was found."
+SURE = 0.7
+"""Where the likeliest answer has this chance, further looks hardly ever change it."""
 
 
 class BlastInfo(BaseModel, frozen=True):
@@ -53,9 +55,23 @@ def _unreadable(rgb: Array, pixel_um: float | None) -> str | None:
     return None
 
 
+def _chances(logits: Floats) -> Floats:
+    return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), dtype=float)
+
+
+def considered(look: Callable[[Array], Floats], views: Array) -> Floats:
+    """Logits change with the way that a cell lies, so a close call gets three more looks."""
+    logits = look(views)
+    if (close := _chances(logits).max(axis=1) < SURE).any():
+        back = views[close, ::-1, ::-1]
+        turned = np.concatenate([views[close].swapaxes(1, 2), back, back.swapaxes(1, 2)])
+        logits[close] = np.mean([logits[close], *np.split(look(turned), 3)], axis=0)
+    return logits
+
+
 def verdicts(logits: Floats, info: BlastInfo) -> list[Verdict]:
     """From (N, kinds + 1) logits. A cell is named a blast just when its score says so."""
-    chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), dtype=float)
+    chances = _chances(logits)
     blast, present = info.kinds.index(WhiteKind.blast), chances[:, :-1].sum(axis=1)
     scores = (chances[:, blast] / np.maximum(present, 1e-9)).round(4)
     rivals = np.where(np.arange(len(info.kinds)) == blast, -1, chances[:, :-1])
@@ -74,10 +90,13 @@ class BlastScorer:
     def _finder(self) -> CellFinder:
         return CellFinder()
 
+    def _look(self, views: Array) -> Floats:
+        (logits,) = self._session.run(None, {"cells": network_input(views, self.info.encoding)})
+        return np.asarray(logits)
+
     def judge_views(self, views: Array) -> list[Verdict]:
         """For (N, SIDE, SIDE, 3) views of cells whose place and size are known."""
-        (logits,) = self._session.run(None, {"cells": network_input(views, self.info.encoding)})
-        return verdicts(logits, self.info)
+        return verdicts(considered(self._look, views), self.info)
 
     def _judge_cutout(self, crop: Array) -> Verdict:
         if (cutout := cut_out(crop)) is None:

@@ -10,7 +10,7 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 from scope_daemon.cli import app
-from scope_daemon.detection.blasts import BlastScorer
+from scope_daemon.detection.blasts import BlastScorer, considered
 from scope_daemon.detection.cell_finder import CellFinder
 from scope_daemon.detection.cell_views import Place, encode, view
 from scope_daemon.simulator.drawing import red_cell
@@ -66,9 +66,18 @@ def test_a_cell_is_named_at_an_unknown_magnification(scorer, zoom):
     assert [verdict.kind for verdict in scorer.judge(crops)] == kinds
 
 
-def test_black_is_no_sign_of_a_blast(scorer):
+def test_a_close_call_is_the_mean_of_four_looks_and_a_sure_one_is_left():
+    """This network reads its first logit from one corner."""
+    views = np.zeros((2, 2, 2, 3), np.uint8)
+    views[..., 0] = [[[1, 50], [50, 9]], [[9, 50], [50, 1]]]
+    logits = considered(lambda views: views[:, 0, 0, :2] / 2, views)
+    np.testing.assert_allclose(logits, [[2.5, 0], [4.5, 0]])
+
+
+@pytest.mark.parametrize("pixel_um", [None, 0.1725])
+def test_black_is_no_sign_of_a_blast(scorer, pixel_um):
     rgb = photograph("neutrophil") * (np.hypot(*np.ogrid[-84:84, -84:84]) < 38)[..., None]
-    assert scorer.judge([(rgb, None)])[0].kind == "neutrophil"
+    assert scorer.judge([(rgb, pixel_um)])[0].kind == "neutrophil"
 
 
 def test_a_picture_without_a_score_says_why(scorer):

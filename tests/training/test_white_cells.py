@@ -14,7 +14,7 @@ from scope_daemon.detection.cell_finder import THUMBNAIL, CellFinder
 from scope_daemon.detection.cell_views import network_input
 from scope_daemon.errors import ScopeError
 from scope_daemon.training.white_cells import experiment, learning, recipe
-from scope_daemon.training.white_cells.crops import load_crops
+from scope_daemon.training.white_cells.crops import Crop, load_crops
 from scope_daemon.training.white_cells.microscope import drawn_crop, through_microscope
 from scope_daemon.training.white_cells.network import FOUR_DIMENSIONAL, BlastNet, ResNet18
 from scope_daemon.training.white_cells.variation import Pictures, encoded
@@ -114,6 +114,17 @@ def test_the_finders_target_lies_on_the_cell():
         assert (
             darkness > 0.5 * (green.max() - green[green > 0].min()) or green.min() == 0 < darkness
         )
+
+
+def test_a_cell_on_black_is_learnt_both_at_its_true_size_and_without_it_and_in_other_tints():
+    torch.manual_seed(0)
+    crop = Crop(disc(grain=0), 0.125, "blast")
+    _, views = Pictures([crop], np.ones(1), 200, torch.device("cpu")).views()
+    areas = (views[:, 2] > 40).sum((1, 2)).numpy()
+    for sized in (False, True):
+        shown = (learning.plain_view(crop, sized)[..., 2] > 40).sum()
+        assert np.mean(np.abs(areas / shown - 1) < 0.3) > 0.25
+    assert views[:, 2, 36, 36].std() > 5
 
 
 @pytest.mark.parametrize("encoding", ["rgb", "hsv"])

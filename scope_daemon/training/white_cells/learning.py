@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scope_daemon.arrays import Array, Floats
 from scope_daemon.cells import WhiteKind
-from scope_daemon.detection.blasts import BlastInfo, Verdict, verdicts
+from scope_daemon.detection.blasts import BlastInfo, Verdict, considered, verdicts
 from scope_daemon.detection.cell_finder import THUMBNAIL, FinderInfo
 from scope_daemon.detection.cell_views import SIDE, Encoding, Place, view
 from scope_daemon.training import onnx_files
@@ -54,6 +54,14 @@ class Design:
 class Trained(NamedTuple):
     network: nn.Module
     info: BlastInfo
+
+    @torch.no_grad()
+    def look(self, views: Array) -> Floats:
+        """(N, kinds + 1) logits, as the exported model gives them."""
+        device = next(self.network.parameters()).device
+        parts = torch.split(torch.from_numpy(views).to(device).permute(0, 3, 1, 2), BATCH)
+        logits = [self.network(encoded(part.float(), self.info.encoding)) for part in parts]
+        return torch.cat(logits).cpu().numpy()
 
 
 def _odds(crops: Sequence[Crop]) -> Floats:
@@ -132,28 +140,15 @@ def train(
     ]
 
 
-def plain_view(crop: Crop) -> Array:
-    """As a faultless finder would show it."""
-    zoom = CUT_OUT_UM / crop.diameter_um if crop.on_black else 1
+def plain_view(crop: Crop, sized: bool = False) -> Array:
+    """As a faultless finder would show it, which can tell no size on black unless it is given."""
+    zoom = CUT_OUT_UM / crop.diameter_um if crop.on_black and not sized else 1
     return view(crop.rgb, Place(0, 0, zoom * crop.pixel_um))
 
 
-def logits_of(models: Sequence[Trained], crops: Sequence[Crop]) -> Floats:
-    """(models, crops, kinds + 1)."""
-    device = next(models[0].network.parameters()).device
-    views = torch.from_numpy(np.stack([plain_view(crop) for crop in crops])).to(device)
-    parts = torch.split(views.permute(0, 3, 1, 2), BATCH)
-    with torch.no_grad():
-        logits = [
-            torch.cat([network(encoded(part.float(), info.encoding)) for part in parts])
-            for network, info in models
-        ]
-    return torch.stack(logits).cpu().numpy()
-
-
 def judge(models: Sequence[Trained], crops: Sequence[Crop]) -> list[list[Verdict]]:
-    found = zip(logits_of(models, crops), models, strict=True)
-    return [verdicts(logits, model.info) for logits, model in found]
+    views = np.stack([plain_view(crop) for crop in crops])
+    return [verdicts(considered(model.look, views), model.info) for model in models]
 
 
 def export(model: Trained, path: Path) -> None:

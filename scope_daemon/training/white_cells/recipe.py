@@ -9,15 +9,21 @@ from torch import nn
 
 from scope_daemon.arrays import Floats
 from scope_daemon.cells import WhiteKind
+from scope_daemon.detection.blasts import considered
 from scope_daemon.errors import ScopeError
 from scope_daemon.training.white_cells.crops import NORMAL_KINDS, Crop, folds
-from scope_daemon.training.white_cells.learning import RESNET, Design, Trained, logits_of, train
+from scope_daemon.training.white_cells.learning import RESNET, Design, Trained, plain_view, train
 from scope_daemon.training.white_cells.together import Advance
 
 TEACHERS_EPOCHS = 60
 TWINS = 3
 BLASTS_MISSED = 0.1
 MATURE_FLAGGED = 0.05
+SETTINGS = {
+    "On glass": (False, True),
+    "On black at their true size": (True, True),
+    "On black with no size": (True, False),
+}
 
 
 def thirds(crops: Sequence[Crop], seed: int) -> list[set[str]]:
@@ -43,8 +49,8 @@ def _setting_the_threshold(crops: Sequence[Crop], subjects: set[str]) -> list[Cr
     return found
 
 
-def log_odds(model: Trained, crops: Sequence[Crop]) -> Floats:
-    logits = logits_of([model], crops)[0, :, :-1]
+def log_odds(model: Trained, crops: Sequence[Crop], sized: bool = False) -> Floats:
+    logits = considered(model.look, np.stack([plain_view(crop, sized) for crop in crops]))[:, :-1]
     blast = model.info.kinds.index(WhiteKind.blast)
     odds: Floats = logits[:, blast] - np.logaddexp.reduce(np.delete(logits, blast, 1), axis=1)
     return odds
@@ -86,12 +92,12 @@ def made(
 
 def how_the_twins_did(twins: Sequence[Trained], crops: Sequence[Crop], seed: int) -> Iterator[str]:
     for twin, subjects in zip(twins, thirds(crops, seed), strict=False):
-        for background in ("glass", "black"):
-            if unseen := _blasts_and_mature(crops, subjects, background == "black"):
+        for setting, (on_black, sized) in SETTINGS.items():
+            if unseen := _blasts_and_mature(crops, subjects, on_black):
                 blast = np.array([crop.label == "blast" for crop in unseen])
-                flagged = log_odds(twin, unseen) > 0
+                flagged = log_odds(twin, unseen, sized) > 0
                 yield (
-                    f"On {background}, a twin flags {flagged[blast].sum()} of {blast.sum()} blasts "
+                    f"{setting}, a twin flags {flagged[blast].sum()} of {blast.sum()} blasts "
                     f"and {flagged[~blast].sum()} of {(~blast).sum()} mature cells of "
                     f"{len({crop.subject for crop in unseen})} subjects that it left out."
                 )

@@ -21,6 +21,8 @@ USUAL_UM = 12
 """Little shows the size of a closely cropped cell, so the finder leans to this width."""
 CUT_OUT_SHARE = 0.08
 """So many cells on glass are shown on black, lest black come to mean a lymphoid cell."""
+SIZED_SHARE = 0.35
+"""So many of those on black keep their true size, as they do if the user gives it."""
 TIGHT_SHARE = 0.2
 SPREADING = ("neutrophil", "eosinophil", "basophil")
 """Granulocytes flatten widely in a thin film, and a large one must not pass for a blast."""
@@ -127,8 +129,9 @@ class Pictures:
         return (light * _each(GLASS * (-0.15 * noise[:, 2, 1, 1].abs()).exp())).clamp(0, 255)
 
     def _shown(self, chosen: Tensor, rgb: Tensor, outline: Tensor, cut_out: Tensor) -> Tensor:
-        # Sets on black come with their stain normalised, and how pale a nucleus is tells much.
-        rgb = torch.where(_each(self._on_black[chosen]), rgb, self._restained(rgb))
+        # Sets on black come with their stain normalised, and how pale a nucleus is tells much. But
+        # with no change at all, the network would tell their subjects apart by tint and sharpness.
+        rgb = rgb.lerp(self._restained(rgb), _each(1 - 0.5 * self._on_black[chosen]))
         return torch.where(_each(cut_out), rgb * outline, rgb)
 
     def _discs(self) -> tuple[Tensor, Tensor]:
@@ -162,7 +165,7 @@ class Pictures:
         zoom += (tight & ~empty) * self._even(high=0.8) * (USUAL_UM / diameter_um).log()
         zoom += 0.83 * (empty & photograph) * self._even() ** (2 - 1.3 * tight)
         filling = self._normal(0.04) + (CUT_OUT_UM / diameter_um).log()
-        zoom = torch.where(cut_out & (self._even() < 0.8), filling, zoom).exp()
+        zoom = torch.where(cut_out & (self._even() > SIZED_SHARE), filling, zoom).exp()
 
         span_um = SIDE * PIXEL_UM / zoom
         axes_um = (self._turn() + self._normal(0.03, 2, 2)) * span_um[:, None, None]
