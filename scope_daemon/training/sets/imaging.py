@@ -81,10 +81,7 @@ def for_training(rng: Generator, film: Film, phase_rad: float) -> Reconstruction
         leds=built.rig.leds.moved(*rng.normal(0, (0.4, 0.03, 0.03, 0.06))),
         camera=rig.camera.but(black_level=built.black_level * rng.uniform(0.5, 1.2)),
     )
-    options = Options(
-        defocus_um=focus.defocus_um + rng.normal(0, 0.06 + 0.025 * phase_rad),
-        passes=2 if phase_rad < rng.uniform(1.4, 2) else round(rng.uniform(2, 2.8) * phase_rad),
-    )
+    options = Options(defocus_um=focus.defocus_um + rng.normal(0, 0.06 + 0.025 * phase_rad))
     known = Calibration(rig, built.hot_pixels)
     return reconstruct(counts, rig, options, colour=np.stack(colour), calibration=known)
 
