@@ -18,8 +18,6 @@ from scope_daemon.detection.models import SHIPPED, open_model
 DEFAULT_MODEL = SHIPPED / "blasts.onnx"
 SMALLEST_SIDE = 16
 NO_CELL = "No white cell was found."
-SURE = 0.7
-"""Where the likeliest answer has this chance, further looks hardly ever change it."""
 
 
 class BlastInfo(BaseModel, frozen=True):
@@ -55,23 +53,16 @@ def _unreadable(rgb: Array, pixel_um: float | None) -> str | None:
     return None
 
 
-def _chances(logits: Floats) -> Floats:
-    return np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), dtype=float)
-
-
-def considered(look: Callable[[Array], Floats], views: Array) -> Floats:
-    """Logits change with the way that a cell lies, so a close call gets three more looks."""
-    logits = look(views)
-    if (close := _chances(logits).max(axis=1) < SURE).any():
-        back = views[close, ::-1, ::-1]
-        turned = np.concatenate([views[close].swapaxes(1, 2), back, back.swapaxes(1, 2)])
-        logits[close] = np.mean([logits[close], *np.split(look(turned), 3)], axis=0)
-    return logits
+def in_four_turns(look: Callable[[Array], Floats], views: Array) -> Floats:
+    """Logits change with the way that a cell lies, so this is their mean over four ways."""
+    back = views[:, ::-1, ::-1]
+    turned = (views, views.swapaxes(1, 2), back, back.swapaxes(1, 2))
+    return np.asarray(np.mean([look(np.ascontiguousarray(own)) for own in turned], axis=0))
 
 
 def verdicts(logits: Floats, info: BlastInfo) -> list[Verdict]:
     """From (N, kinds + 1) logits. A cell is named a blast just when its score says so."""
-    chances = _chances(logits)
+    chances = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True), dtype=float)
     blast, present = info.kinds.index(WhiteKind.blast), chances[:, :-1].sum(axis=1)
     scores = (chances[:, blast] / np.maximum(present, 1e-9)).round(4)
     rivals = np.where(np.arange(len(info.kinds)) == blast, -1, chances[:, :-1])
@@ -96,7 +87,7 @@ class BlastScorer:
 
     def judge_views(self, views: Array) -> list[Verdict]:
         """For (N, SIDE, SIDE, 3) views of cells whose place and size are known."""
-        return verdicts(considered(self._look, views), self.info)
+        return verdicts(in_four_turns(self._look, views), self.info)
 
     def _judge_cutout(self, crop: Array) -> Verdict:
         if (cutout := cut_out(crop)) is None:
@@ -113,7 +104,8 @@ class BlastScorer:
             view(rgb, place._replace(pixel_um=pixel_um or place.pixel_um))
             for (rgb, pixel_um), place in zip(crops, places, strict=True)
         ]
-        return self.judge_views(np.stack(views))
+        # One look each, since crops come in thousands and four would halve the speed.
+        return verdicts(self._look(np.stack(views)), self.info)
 
     def judge(self, crops: Sequence[tuple[Array, float | None]]) -> list[Verdict]:
         """For RGB crops of one cell each, with the size of their pixels in um where it is known."""

@@ -10,7 +10,7 @@ from scipy.special import expit
 from typer.testing import CliRunner
 
 from scope_daemon.cli import app
-from scope_daemon.detection.blasts import BlastScorer, considered
+from scope_daemon.detection.blasts import BlastScorer
 from scope_daemon.detection.cell_finder import CellFinder
 from scope_daemon.detection.cell_views import Place, encode, view
 from scope_daemon.simulator.drawing import red_cell
@@ -66,12 +66,11 @@ def test_a_cell_is_named_at_an_unknown_magnification(scorer, zoom):
     assert [verdict.kind for verdict in scorer.judge(crops)] == kinds
 
 
-def test_a_close_call_is_the_mean_of_four_looks_and_a_sure_one_is_left():
-    """This network reads its first logit from one corner."""
-    views = np.zeros((2, 2, 2, 3), np.uint8)
-    views[..., 0] = [[[1, 50], [50, 9]], [[9, 50], [50, 1]]]
-    logits = considered(lambda views: views[:, 0, 0, :2] / 2, views)
-    np.testing.assert_allclose(logits, [[2.5, 0], [4.5, 0]])
+def test_a_scanned_cell_scores_the_same_mirrored_or_turned_round(scorer):
+    cell = view(photograph("blast") // 2 + photograph("monocyte") // 2, Place(3, 5, 0.1725))
+    found = scorer.judge_views(np.stack([cell, cell[::-1, ::-1], cell.swapaxes(0, 1)]))
+    assert 0.02 < found[0].blast_score < 0.98
+    assert [v.blast_score for v in found] == pytest.approx([found[0].blast_score] * 3, abs=2e-4)
 
 
 @pytest.mark.parametrize("pixel_um", [None, 0.1725])

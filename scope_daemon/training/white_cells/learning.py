@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scope_daemon.arrays import Array, Floats
 from scope_daemon.cells import WhiteKind
-from scope_daemon.detection.blasts import BlastInfo, Verdict, considered, verdicts
+from scope_daemon.detection.blasts import BlastInfo, Verdict, in_four_turns, verdicts
 from scope_daemon.detection.cell_finder import THUMBNAIL, FinderInfo
 from scope_daemon.detection.cell_views import SIDE, Encoding, Place, view
 from scope_daemon.training import onnx_files
@@ -148,7 +148,7 @@ def plain_view(crop: Crop, sized: bool = False) -> Array:
 
 def judge(models: Sequence[Trained], crops: Sequence[Crop]) -> list[list[Verdict]]:
     views = np.stack([plain_view(crop) for crop in crops])
-    return [verdicts(considered(model.look, views), model.info) for model in models]
+    return [verdicts(in_four_turns(model.look, views), model.info) for model in models]
 
 
 def export(model: Trained, path: Path) -> None:

@@ -9,7 +9,7 @@ from torch import nn
 
 from scope_daemon.arrays import Floats
 from scope_daemon.cells import WhiteKind
-from scope_daemon.detection.blasts import considered
+from scope_daemon.detection.blasts import in_four_turns
 from scope_daemon.errors import ScopeError
 from scope_daemon.training.white_cells.crops import NORMAL_KINDS, Crop, folds
 from scope_daemon.training.white_cells.learning import RESNET, Design, Trained, plain_view, train
@@ -50,7 +50,8 @@ def _setting_the_threshold(crops: Sequence[Crop], subjects: set[str]) -> list[Cr
 
 
 def log_odds(model: Trained, crops: Sequence[Crop], sized: bool = False) -> Floats:
-    logits = considered(model.look, np.stack([plain_view(crop, sized) for crop in crops]))[:, :-1]
+    views = np.stack([plain_view(crop, sized) for crop in crops])
+    logits = in_four_turns(model.look, views)[:, :-1]
     blast = model.info.kinds.index(WhiteKind.blast)
     odds: Floats = logits[:, blast] - np.logaddexp.reduce(np.delete(logits, blast, 1), axis=1)
     return odds
