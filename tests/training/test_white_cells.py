@@ -65,6 +65,9 @@ def test_blasts_and_normal_cells_alone_train_a_model_that_onnx_runs_alike(folder
     assert [r["kind"] for r in rows] == [
         "blast" if "all" in r["file"][-7:] else "other" for r in rows
     ]
+    sized, unsized = recipe.how_the_twins_did([model], crops, 0)
+    assert sized.startswith("On black at their true size")
+    assert unsized.startswith("On black with no size, a twin flags 4 of 4 blasts and 0 of 4")
 
 
 def test_the_experiment_runs_every_configuration_and_keeps_subjects_apart(folder, tmp_path):
